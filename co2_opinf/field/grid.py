@@ -1,0 +1,185 @@
+"""A field's layout apart from time: dimensions, coordinates, names and area weights."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.errors import DataError
+from co2_opinf.field.areas import cell_areas, is_area
+from co2_opinf.field.axes import is_horizontal, linked_names
+from co2_opinf.sources.granules import SYNTHETIC_ATTRIBUTE
+
+# opinf divides by the weights, so no cell may have none.
+_LEAST_WEIGHT = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Cells are numbered as the field's other dimensions are laid out, the last running fastest.
+
+    Attributes
+    ----------
+    dims : tuple of str
+        All dimensions of the field in their own order, `time_dim` among them.
+    shape : tuple of int
+        Sizes of `space_dims`.
+    coords : xarray.Dataset
+        Coordinates that do not vary in time; bounds, areas and grid mappings are its variables.
+    """
+
+    name: str | None
+    attrs: dict[str, Any]
+    dims: tuple[str, ...]
+    time_dim: str
+    shape: tuple[int, ...]
+    coords: xr.Dataset
+
+    @classmethod
+    def of(cls, array: xr.DataArray, time_dim: Hashable, dataset: xr.Dataset) -> "Grid":
+        """The grid of `array`, with what `dataset` holds to describe it."""
+        space = set(array.dims) - {time_dim}
+        coords = {
+            name: coord.variable for name, coord in array.coords.items() if set(coord.dims) <= space
+        }
+        links = {link: linked_names(array, link) for link in ("grid_mapping", "cell_measures")}
+        wanted = [name for names in links.values() for name in names]
+        for name, variable in dataset.variables.items():
+            if variable.ndim and set(variable.dims) <= space:
+                if is_horizontal(name, variable):
+                    coords[name] = variable
+                elif is_area(name, variable):
+                    wanted.append(str(name))
+        for name, variable in coords.items():
+            wanted += [*linked_names(variable, "bounds"), f"{name}_bnds", f"{name}_bounds"]
+        # Joining files with xarray gives bounds a time dimension that they do not vary along.
+        described = {
+            name: dataset.variables[name].isel({time_dim: 0}, missing_dims="ignore")
+            for name in wanted
+            if name in dataset.variables and name not in coords
+        }
+        attrs = {**{link: array.encoding[link] for link in links if link in array.encoding}}
+        attrs.update(array.attrs)
+        if SYNTHETIC_ATTRIBUTE in dataset.attrs:
+            attrs[SYNTHETIC_ATTRIBUTE] = dataset.attrs[SYNTHETIC_ATTRIBUTE]
+        return cls(
+            name=None if array.name is None else str(array.name),
+            attrs=attrs,
+            dims=tuple(map(str, array.dims)),
+            time_dim=str(time_dim),
+            shape=tuple(size for dim, size in array.sizes.items() if dim != time_dim),
+            coords=xr.Dataset(_detached(described), _detached(coords)),
+        )
+
+    @property
+    def space_dims(self) -> tuple[str, ...]:
+        return tuple(dim for dim in self.dims if dim != self.time_dim)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.space_dims, self.shape, strict=True))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def units(self) -> str:
+        return str(self.attrs.get("units", ""))
+
+    @property
+    def is_synthetic(self) -> bool:
+        return SYNTHETIC_ATTRIBUTE in self.attrs
+
+    @cached_property
+    def areas(self) -> tuple[xr.Variable, str]:
+        """Areas over the horizontal dimensions, and what they were taken from."""
+        return cell_areas(self.coords, str(self.attrs.get("cell_measures", "")).split()[1:2])
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(size,) relative area of each cell; levels count alike."""
+        areas = np.nan_to_num(self.areas[0].set_dims(self.sizes).values.astype(float).ravel())
+        if areas.max() <= 0:
+            raise DataError(f"The {self.areas[1]} of {self.name} give no cell any area. Fix them.")
+        return np.maximum(areas / areas.max(), _LEAST_WEIGHT)
+
+    @cached_property
+    def canonical_order(self) -> Ints:
+        """Cell numbers in an order that transposing or flipping the field does not change."""
+        numbers = xr.Variable(self.space_dims, np.arange(self.size).reshape(self.shape))
+        ascending = {dim: self._ascending(dim) for dim in self.space_dims}
+        return numbers.isel(ascending).transpose(*sorted(self.space_dims)).values.ravel()
+
+    def positions_in(self, other: "Grid", label: str, own_label: str) -> dict[str, Ints]:
+        """Indexers that put a field on `other`, the same grid flipped or transposed, onto this.
+
+        Raises
+        ------
+        DataError
+            If the two differ in dimensions, coordinates or units.
+        """
+
+        def refuse(difference: str) -> DataError:
+            return DataError(
+                f"{label} is not on the same grid as {own_label}: {difference}. "
+                "Regrid it, or leave it out."
+            )
+
+        if self.sizes != other.sizes:
+            raise refuse(f"it has {other.sizes} against {self.sizes}")
+        if self.units and other.units and _spelling(self.units) != _spelling(other.units):
+            raise DataError(
+                f"{label} is in units of {other.units!r}, but {own_label} is in {self.units!r}. "
+                "Convert one of them."
+            )
+        indexers = {}
+        for dim, size in self.sizes.items():
+            if dim in self.coords.coords and dim in other.coords.coords:
+                positions = other._ascending(dim)[np.argsort(self._ascending(dim))]
+                if (positions != np.arange(size)).any():
+                    indexers[dim] = positions
+        for name, ours in self.coords.coords.variables.items():
+            locates_cells = ours.ndim or "positive" in ours.attrs or ours.attrs.get("axis") == "Z"
+            if locates_cells and name in other.coords.variables:
+                theirs = other.coords.variables[name].isel(indexers, missing_dims="ignore")
+                if not _same_values(ours, theirs):
+                    raise refuse(f"its {name} differs")
+        return indexers
+
+    def _ascending(self, dim: str) -> Ints:
+        if dim not in self.coords.coords:
+            return np.arange(self.sizes[dim])
+        return np.argsort(self.coords[dim].values, kind="stable")
+
+
+def _detached(variables: dict[Any, xr.Variable]) -> dict[str, xr.Variable]:
+    """Copies in memory, without the storage settings of the file that they came from."""
+    copies = {}
+    for name, variable in variables.items():
+        attrs = dict(variable.attrs)
+        if "bounds" in variable.encoding:
+            attrs["bounds"] = variable.encoding["bounds"]
+        copies[str(name)] = xr.Variable(variable.dims, np.array(variable.values), attrs)
+    return copies
+
+
+def _same_values(ours: xr.Variable, theirs: xr.Variable) -> bool:
+    if set(ours.dims) != set(theirs.dims):
+        return False
+    a, b = ours.values, theirs.transpose(*ours.dims).values
+    if a.dtype.kind in "fiu" and b.dtype.kind in "fiu":
+        # One file may hold in float32 what another holds in float64.
+        return np.allclose(a, b, rtol=0, atol=1e-6 * np.nanmax(np.abs(a)), equal_nan=True)
+    return np.array_equal(a, b)
+
+
+def _spelling(units: str) -> str:
+    plain = "".join(units.replace("**", "").replace("^", "").replace("_", "").split())
+    same = {"kelvin": "K", "degk": "K", "celsius": "degC", "degreesc": "degC", "ppmv": "ppm"}
+    return same.get(plain.lower(), plain)

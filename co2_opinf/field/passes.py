@@ -1,0 +1,209 @@
+"""A pass over the data: functions applied to blocks of snapshots, with the results summed.
+
+Dask decides where it runs: on this machine's threads or, with a client active, on its workers.
+"""
+
+import threading
+import warnings
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import dask
+import numpy as np
+from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController
+
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.errors import DataError, DivergenceError
+from co2_opinf.field.matrix import Matrix
+from co2_opinf.field.pieces import active_client
+from co2_opinf.progress import progress_bar
+
+# Each task holds a block, and sums about as large again for each job.
+_TASKS_BYTES = 640 * 2**20
+_SUMS_PER_JOB = 48
+_FEWEST_VALUES_PER_TASK = 2**21
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a matrix. Jobs share `values`, and must not change them."""
+
+    matrix: Matrix
+    rows: Ints
+    values: Floats
+
+    @property
+    def steps(self) -> Ints:
+        return self.matrix.steps[self.rows]
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether any value is missing. Infinities are refused."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            if np.isfinite(self.values @ np.ones(self.values.shape[1], self.values.dtype)).all():
+                return False
+        infinite = self.rows[np.isinf(self.values).any(axis=1)]
+        if infinite.size:
+            raise DataError(
+                f"The field holds infinite values at {self.matrix.record.label(infinite[0])}. "
+                "Mask them, for example with field.where(numpy.isfinite(field))."
+            )
+        return True
+
+
+class Tally:
+    """Named results of a job: arrays combined over blocks, or rows collected in order."""
+
+    def __init__(self) -> None:
+        self._totals: dict[str, tuple[Any, np.ufunc]] = {}
+        self._rows: dict[str, list[Any]] = {}
+
+    def add(self, name: str, value: Any, combine: np.ufunc = np.add) -> None:
+        """Combine an array, which the tally then owns, into its total."""
+        if name in self._totals:
+            combine(self._totals[name][0], value, out=self._totals[name][0])
+        else:
+            self._totals[name] = np.asarray(value), combine
+
+    def total(self, name: str, shape: tuple[int, ...], dtype: Any) -> Any:
+        """A running sum for the job to add to in place."""
+        if name not in self._totals:
+            self.add(name, np.zeros(shape, dtype))
+        return self[name]
+
+    def collect(self, name: str, rows: Any) -> None:
+        self._rows.setdefault(name, []).append(rows)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._totals[name][0] if name in self._totals else np.concatenate(self._rows[name])
+
+    def followed_by(self, later: "Tally") -> "Tally":
+        # Neither input changes, so a cluster can safely do this twice.
+        both = Tally()
+        both._totals = self._totals | later._totals
+        for name in self._totals.keys() & later._totals.keys():
+            combine = self._totals[name][1]
+            both._totals[name] = np.asarray(combine(self[name], later[name])), combine
+        for name in self._rows.keys() | later._rows.keys():
+            both._rows[name] = self._rows.get(name, []) + later._rows.get(name, [])
+        return both
+
+
+Job = Callable[[Block, Tally], None]
+# Work that needs passes: it yields a job, is sent that job's tally, and at last returns its result.
+Plan = Generator[Job, Tally, T]
+
+
+def run_pass(
+    matrix: Matrix,
+    jobs: Sequence[Job],
+    label: str,
+    progress: bool | None,
+    blocks: list[Ints] | None = None,
+) -> list[Tally]:
+    """Read each of `blocks` (by default, all rows) once, and apply every job to it."""
+    blocks = matrix.blocks() if blocks is None else blocks
+    client = active_client()
+    count = sum(client.nthreads().values()) if client else _local_tasks(matrix, blocks, len(jobs))
+    shares = np.array_split(np.arange(len(blocks)), np.clip(count, 1, len(blocks)))
+    with progress_bar(label, len(blocks), progress, unit="block") as bar:
+        watch = _Watch(bar.update)
+        work = dask.delayed(_Work(matrix, jobs, watch), name=f"work-{uuid4()}", traverse=False)
+        results = [
+            dask.delayed(_Work.run)(work, _Blocks([blocks[i] for i in share])) for share in shares
+        ]
+        while len(results) > 1:
+            pairs = [results[i : i + 2] for i in range(0, len(results), 2)]
+            results = [dask.delayed(_merge)(*pair) for pair in pairs]
+        scheduler = client or ("threads" if len(shares) > 1 else "synchronous")
+        try:
+            with single_threaded_blas(), warnings.catch_warnings():
+                # Maps travel in the graph, where a lost worker cannot take them with it.
+                warnings.filterwarnings("ignore", "Sending large graph")
+                return results[0].compute(scheduler=scheduler)
+        finally:
+            watch.stopped.set()
+
+
+def share_passes(
+    matrix: Matrix, plans: Mapping[str, Plan[T]], progress: bool | None
+) -> dict[str, T | DivergenceError]:
+    """Carry out the plans side by side, so that each reading of the data serves them all."""
+    outcomes: dict[str, T | DivergenceError] = {}
+    answers: dict[str, Any] = dict.fromkeys(plans)
+    while answers:
+        jobs = {}
+        for name in list(answers):
+            try:
+                jobs[name] = plans[name].send(answers.pop(name))
+            except StopIteration as finished:
+                outcomes[name] = finished.value
+            except DivergenceError as error:
+                outcomes[name] = error.with_traceback(None)
+        if jobs:
+            label = f"Fitting {', '.join(jobs)}"
+            answers = dict(zip(jobs, run_pass(matrix, [*jobs.values()], label, progress), strict=True))
+    return {name: outcomes[name] for name in plans}
+
+
+def single_threaded_blas() -> Any:
+    """A context in which BLAS does not compete with our own threads."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _local_tasks(matrix: Matrix, blocks: list[Ints], jobs: int) -> int:
+    cells = matrix.frame.grid.size
+    task_bytes = (len(blocks[0]) + _SUMS_PER_JOB * jobs) * cells * matrix.frame.dtype.itemsize
+    worthwhile = sum(map(len, blocks)) * cells // _FEWEST_VALUES_PER_TASK
+    threads = dask.config.get("num_workers", None) or CPU_COUNT
+    return min(threads, worthwhile, max(2, _TASKS_BYTES // task_bytes))
+
+
+class _Watch:
+    """Lets local threads move the progress bar, and stop on Ctrl-C or another's failure."""
+
+    def __init__(self, advance: Callable[[], object] = lambda: None) -> None:
+        self.advance = advance
+        self.stopped = threading.Event()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Watch, ()
+
+
+class _Blocks:
+    """A task's blocks, wrapped so that Dask does not search them for other tasks."""
+
+    def __init__(self, rows: list[Ints]) -> None:
+        self.rows = rows
+
+
+class _Work:
+    def __init__(self, matrix: Matrix, jobs: Sequence[Job], watch: _Watch) -> None:
+        self.matrix, self.jobs, self.watch = matrix, jobs, watch
+
+    def run(self, blocks: _Blocks) -> list[Tally]:
+        tallies = [Tally() for _ in self.jobs]
+        buffer = self.matrix.buffer(max(map(len, blocks.rows)))
+        for rows in blocks.rows:
+            if self.watch.stopped.is_set():
+                break
+            block = Block(self.matrix, rows, self.matrix.read(rows, buffer))
+            for job, tally in zip(self.jobs, tallies, strict=True):
+                job(block, tally)
+            self.watch.advance()
+        return tallies
+
+
+def _merge(first: list[Tally], second: list[Tally] | None = None) -> list[Tally]:
+    return [a.followed_by(b) for a, b in zip(first, second, strict=True)] if second else first

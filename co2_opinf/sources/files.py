@@ -1,0 +1,120 @@
+"""From a path, folder, glob or list to opened datasets."""
+
+import glob
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import xarray as xr
+
+from co2_opinf.errors import DataError, Error
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+# The netCDF library crashes when two threads enter it.
+NETCDF_LOCK = threading.RLock()
+
+_NETCDF_SUFFIXES = {".nc", ".nc3", ".nc4", ".cdf", ".netcdf"}
+_UNFINISHED_SUFFIXES = {".part", ".tmp", ".crdownload"}
+_CLASSIC_SIGNATURES = (b"CDF\x01", b"CDF\x02")
+_SIGNATURES = (*_CLASSIC_SIGNATURES, b"CDF\x05", b"\x89HDF")
+_ZARR_MARKERS = ("zarr.json", ".zgroup")
+
+
+def find_files(source: Paths) -> list[Path]:
+    """The netCDF files and Zarr stores that `source` names, as absolute paths.
+
+    Folders are searched to any depth. Hidden files, sidecars and documents are passed over.
+    """
+    named = [source] if isinstance(source, str | os.PathLike) else source
+    if not isinstance(named, list | tuple | set | Iterator):
+        raise DataError(
+            f"A {type(source).__name__} is not a source. Give a file, folder, glob, list of "
+            "files, Zarr store, DataArray or Dataset."
+        )
+    found = [path for name in named for path in _expand(name)]
+    if not found:
+        raise DataError("The list of files is empty.")
+    return list(dict.fromkeys(found))
+
+
+def open_file(path: Path) -> xr.Dataset:
+    """A netCDF file or Zarr store, unread, with its times left as numbers."""
+    with reading(str(path)), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        if not path.is_dir() and _signature(path) in _CLASSIC_SIGNATURES:
+            _require_whole_classic_file(path)
+        dataset = xr.open_dataset(
+            path,
+            engine="zarr" if path.is_dir() else "netcdf4",
+            decode_times=False,
+            decode_timedelta=False,
+            cache=False,
+        )
+        # Each open file holds a large chunk cache; xarray reopens it when it is read.
+        dataset.close()
+    return dataset
+
+
+@contextmanager
+def reading(label: str) -> Iterator[None]:
+    """Hold the netCDF lock, and blame a failure inside on the file called `label`."""
+    with NETCDF_LOCK:
+        try:
+            yield
+        except (Error, MemoryError):
+            raise
+        except Exception as error:
+            reason = getattr(error, "strerror", None) or error
+            raise DataError(
+                f"{label} cannot be read ({reason}). It is damaged, cut short, or not netCDF or "
+                "Zarr: fetch it again, or move it away."
+            ) from None
+
+
+def _expand(name: object) -> list[Path]:
+    if not isinstance(name, str | os.PathLike):
+        raise DataError(f"A list of sources holds paths, not a {type(name).__name__}.")
+    path = Path(name).expanduser().absolute()
+    if path.is_file():
+        return [path]
+    # pathlib cannot match a pattern that is itself an absolute path.
+    matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    found = [file for match in sorted(matches) for file in _search(match)]
+    if not found:
+        problem = "holds no netCDF file or Zarr store" if path.is_dir() else "matches no file"
+        raise DataError(f"{name} {problem}. Check the path.")
+    return found
+
+
+def _search(path: Path) -> Iterator[Path]:
+    suffix = path.suffix.lower()
+    if not path.is_dir():
+        if suffix in _NETCDF_SUFFIXES or (
+            suffix not in _UNFINISHED_SUFFIXES and _signature(path) in _SIGNATURES
+        ):
+            yield path
+    elif any((path / marker).exists() for marker in _ZARR_MARKERS):
+        yield path
+    else:
+        for name in sorted(entry.name for entry in path.iterdir()):
+            if not name.startswith("."):
+                yield from _search(path / name)
+
+
+def _signature(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    with reading(str(path)), path.open("rb") as file:
+        return file.read(4)
+
+
+def _require_whole_classic_file(path: Path) -> None:
+    # The netCDF library reads zeros past the end of a cut netCDF-3 file; SciPy's reader objects.
+    from scipy.io import netcdf_file
+
+    with path.open("rb") as file:
+        netcdf_file(file, mmap=True).close()

@@ -1,3 +1,87 @@
-"""Operator Inference forecasts of global CO2 and other gridded climate fields."""
+"""Operator Inference forecasts of global CO2 and other gridded climate fields.
+
+Start with `run_experiment` to compare methods on a field, or `fit` to forecast one.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from co2_opinf.errors import (
+    DataError,
+    DivergenceError,
+    DownloadError,
+    Error,
+    ModelFileError,
+    OutputError,
+    SettingError,
+)
+
+if TYPE_CHECKING:
+    from co2_opinf.experiment import run_experiment
+    from co2_opinf.fields import load_oco2, open_field
+    from co2_opinf.fitting import fit
+    from co2_opinf.model import Model, load_model
+    from co2_opinf.opinf_parts.basis import StreamingPODBasis
+    from co2_opinf.opinf_parts.scaler import MinMaxCenterScaler
+    from co2_opinf.presentation.maps import plot_maps, plot_modes
+    from co2_opinf.presentation.series import plot_area_mean, plot_latent, plot_skill
+    from co2_opinf.result import Result
+    from co2_opinf.sources.synthetic import synthetic_xco2, write_granules
 
 __version__ = "0.1.0"
+
+# Each name is imported on first use: the libraries behind them take seconds to load.
+_HOMES = {
+    "run_experiment": "experiment",
+    "load_oco2": "fields",
+    "open_field": "fields",
+    "fit": "fitting",
+    "Model": "model",
+    "load_model": "model",
+    "StreamingPODBasis": "opinf_parts.basis",
+    "MinMaxCenterScaler": "opinf_parts.scaler",
+    "plot_maps": "presentation.maps",
+    "plot_modes": "presentation.maps",
+    "plot_area_mean": "presentation.series",
+    "plot_latent": "presentation.series",
+    "plot_skill": "presentation.series",
+    "Result": "result",
+    "synthetic_xco2": "sources.synthetic",
+    "write_granules": "sources.synthetic",
+}
+
+__all__ = [
+    "DataError",
+    "DivergenceError",
+    "DownloadError",
+    "Error",
+    "MinMaxCenterScaler",
+    "Model",
+    "ModelFileError",
+    "OutputError",
+    "Result",
+    "SettingError",
+    "StreamingPODBasis",
+    "fit",
+    "load_model",
+    "load_oco2",
+    "open_field",
+    "plot_area_mean",
+    "plot_latent",
+    "plot_maps",
+    "plot_modes",
+    "plot_skill",
+    "run_experiment",
+    "synthetic_xco2",
+    "write_granules",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -112,6 +112,17 @@ class Clock:
             )
         return steps
 
+    def until(self, date: object, last: int, most: int) -> Ints:
+        """The steps in season after step `last`, to the end of `date`; cut off soon after `most`."""
+        end = position_of(date, self.calendar, "until")[1]
+        # The start of the next year is a late enough bound in any calendar.
+        bound = (end // 10_000 - 1969) * self.calendar.year + 20 * DAY if self.calendar else end
+        count = (bound - self.stamps(np.array([last]))[0]) / self.step_length + 2
+        if count > most + 2 * (self.year or 0) + 2:
+            return last + 1 + np.arange(most + 1)
+        steps = self.following(last, max(int(count), 1))
+        return steps[positions(self.stamps(steps), self.calendar) <= end]
+
     def following(self, last: int, count: int) -> Ints:
         """The `count` steps in season after step `last`."""
         if self.season == _ALL_MONTHS or self.calendar is None or self.year is None:
@@ -119,13 +130,6 @@ class Clock:
         steps = last + 1 + np.arange(int(1.1 * count * 12 / len(self.season) + self.year) + 1)
         months = self.calendar.month_numbers(self.stamps(steps)) % 12
         return steps[np.isin(months, self.season)][:count]
-
-    def steps_until(self, until: object, last: int) -> int:
-        """At least as many steps as lie between step `last` and the end of the date `until`."""
-        end = position_of(until, self.calendar, "until")[1]
-        if self.calendar:
-            end = (end // 10_000 + 1 - 1970) * self.calendar.year + 20 * DAY
-        return int((end - self.stamps(np.array([last]))[0]) / self.step_length) + 2
 
     def in_season_of(self, steps: Ints) -> "Clock":
         """This clock, kept to the months of `steps` if they leave others out year after year."""

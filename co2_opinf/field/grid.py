@@ -1,6 +1,6 @@
 """A field's layout apart from time: dimensions, coordinates, names and area weights."""
 
-from collections.abc import Hashable
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -17,6 +17,12 @@ from co2_opinf.sources.granules import SYNTHETIC_ATTRIBUTE
 
 # opinf divides by the weights, so no cell may have none.
 _LEAST_WEIGHT = 1e-9
+_TIME_ATTRIBUTES = ("standard_name", "long_name", "axis", "units")
+# These describe the input's values or storage. On a forecast they would be false, or mask it.
+_STALE_ATTRIBUTES = re.compile(
+    "_.*|missing_value|scale_factor|add_offset|(valid|actual)_(range|min|max)|coordinates"
+    "|ancillary_variables|formula_terms"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +43,14 @@ class Grid:
     attrs: dict[str, Any]
     dims: tuple[str, ...]
     time_dim: str
+    time_attrs: dict[str, Any]
     shape: tuple[int, ...]
     coords: xr.Dataset
 
     @classmethod
-    def of(cls, array: xr.DataArray, time_dim: Hashable, dataset: xr.Dataset) -> "Grid":
+    def of(cls, array: xr.DataArray, time: xr.DataArray, dataset: xr.Dataset) -> "Grid":
         """The grid of `array`, with what `dataset` holds to describe it."""
+        (time_dim,) = time.dims
         space = set(array.dims) - {time_dim}
         coords = {
             name: coord.variable for name, coord in array.coords.items() if set(coord.dims) <= space
@@ -69,9 +77,10 @@ class Grid:
             attrs[SYNTHETIC_ATTRIBUTE] = dataset.attrs[SYNTHETIC_ATTRIBUTE]
         return cls(
             name=None if array.name is None else str(array.name),
-            attrs=attrs,
+            attrs=_lasting(attrs),
             dims=tuple(map(str, array.dims)),
             time_dim=str(time_dim),
+            time_attrs=_lasting({k: v for k, v in time.attrs.items() if k in _TIME_ATTRIBUTES}),
             shape=tuple(size for dim, size in array.sizes.items() if dim != time_dim),
             coords=xr.Dataset(_detached(described), _detached(coords)),
         )
@@ -91,6 +100,11 @@ class Grid:
     @property
     def units(self) -> str:
         return str(self.attrs.get("units", ""))
+
+    @property
+    def label(self) -> str:
+        """Name and units."""
+        return (self.name or "field") + (f" ({self.units})" if self.units else "")
 
     @property
     def is_synthetic(self) -> bool:
@@ -165,8 +179,24 @@ def _detached(variables: dict[Any, xr.Variable]) -> dict[str, xr.Variable]:
         attrs = dict(variable.attrs)
         if "bounds" in variable.encoding:
             attrs["bounds"] = variable.encoding["bounds"]
-        copies[str(name)] = xr.Variable(variable.dims, np.array(variable.values), attrs)
+        values = np.array(variable.values)
+        plain = values.astype(str) if values.dtype.kind == "O" else values
+        copies[str(name)] = xr.Variable(variable.dims, plain, _lasting(attrs))
     return copies
+
+
+def _lasting(attrs: dict[Any, Any]) -> dict[str, Any]:
+    """The attributes that hold for a forecast too, in forms that netCDF can store."""
+
+    def storable(value: Any) -> Any:
+        simple = isinstance(value, int | float | np.number | np.ndarray)
+        return value if simple and np.asarray(value).dtype.kind in "fiu" else str(value)
+
+    return {
+        str(name): storable(value)
+        for name, value in attrs.items()
+        if not _STALE_ATTRIBUTES.fullmatch(str(name))
+    }
 
 
 def _same_values(ours: xr.Variable, theirs: xr.Variable) -> bool:

@@ -119,3 +119,8 @@ def rows_at(steps: Ints, wanted: Ints) -> Ints:
 def evenly_spaced(count: int, most: int) -> Ints:
     """At most `most` of the numbers below `count`, with the first and the last."""
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
+
+
+def consecutive_runs(steps: Ints) -> list[Ints]:
+    """The rows of each stretch of `steps` that has no gap."""
+    return np.split(np.arange(len(steps)), 1 + np.flatnonzero(np.diff(steps) > 1))

@@ -10,11 +10,12 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from co2_opinf.arrays import Floats
+from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
 from co2_opinf.field.areas import is_area
 from co2_opinf.field.axes import candidate_variables, find_time
 from co2_opinf.field.grid import Grid
+from co2_opinf.field.lazy import read_directly
 from co2_opinf.field.pieces import ArrayPiece, GranulePiece, Piece
 from co2_opinf.field.record import Record
 from co2_opinf.field.stamps import Calendar, read_stamps
@@ -52,7 +53,8 @@ def open_record(source: Source, variable: str | None, onto: Grid | None = None) 
     """
     if isinstance(source, xr.DataArray):
         name = _UNNAMED if source.name is None or source.name in source.coords else source.name
-        return _join([_array_part(_decoded(source.to_dataset(name=name)), name)], onto)
+        record = _join([_array_part(_decoded(source.to_dataset(name=name)), name)], onto)
+        return record if onto else read_directly(record, source)
     if isinstance(source, xr.Dataset):
         dataset = _decoded(source)
         name = _choose_variable({_ARRAY_LABEL: dataset}, variable, onto)
@@ -91,13 +93,10 @@ def _file_parts(paths: list[Path], variable: str | None, onto: Grid | None) -> l
     }
     parts = []
     for path in paths:
-        if path in plain and len(first_of_kind) == 1 and onto is None:
-            fill = datasets[twin[path]][name].encoding.get("_FillValue", np.nan)
-            parts.append(_granule_part(plain[path], opened[twin[path]], float(fill)))
+        if path in plain and twin[path] in opened:
+            parts.append(_granule_part(plain[path], opened[twin[path]]))
         elif path in opened:
             parts.append(opened[path])
-        elif path in plain:
-            parts.append(_array_part(open_file(path), name, path))
     return parts
 
 
@@ -113,8 +112,9 @@ def _plain_granules(paths: list[Path]) -> dict[Path, granules.Granule]:
     return found
 
 
-def _granule_part(granule: granules.Granule, twin: _Part, fill: float) -> _Part:
+def _granule_part(granule: granules.Granule, twin: _Part) -> _Part:
     assert granule.offset is not None and isinstance(twin.piece, ArrayPiece)
+    fill = float(twin.piece.variable.encoding.get("_FillValue", np.nan))
     piece = GranulePiece(granule.path, granule.offset, fill, twin.piece.factor)
     stamp = round((granule.time - _UNIX_EPOCH).total_seconds())
     return _Part(twin.grid, np.array([stamp], float), twin.calendar, piece, twin.cadence)
@@ -177,7 +177,7 @@ def _array_part(dataset: xr.Dataset, name: Hashable, path: Path | None = None) -
     (time_dim,) = array[time].dims
     with reading(label):
         stamps, calendar = read_stamps(array[time], label)
-        grid = Grid.of(array, time_dim, dataset)
+        grid = Grid.of(array, array[time], dataset)
         if path:
             dataset.close()
     variable = array.variable.transpose(time_dim, ...)
@@ -197,6 +197,7 @@ def _join(parts: list[_Part], onto: Grid | None) -> Record:
     standard = parts[kinds.index(Counter(kinds).most_common(1)[0][0])]
     grid, owner = (onto, "the model") if onto else (standard.grid, standard.piece.label)
     pieces = []
+    indexers: dict[Grid, dict[str, Ints]] = {grid: {}}
     for part in parts:
         label = part.piece.label
         if part.cadence and standard.cadence and part.cadence != standard.cadence:
@@ -209,7 +210,9 @@ def _join(parts: list[_Part], onto: Grid | None) -> Record:
             raise DataError(
                 f"{label} has another calendar than {standard.piece.label}. Convert one of them."
             )
-        pieces.append(part.piece if part.grid is grid else _rearranged(part, grid, owner))
+        if part.grid not in indexers:
+            indexers[part.grid] = grid.positions_in(part.grid, label, owner)
+        pieces.append(_rearranged(part, indexers[part.grid], grid))
     if any(part.grid.is_synthetic for part in parts) and not grid.is_synthetic:
         notice = {granules.SYNTHETIC_ATTRIBUTE: "Partly synthetic data. Not observations."}
         grid = replace(grid, attrs=grid.attrs | notice)
@@ -217,8 +220,11 @@ def _join(parts: list[_Part], onto: Grid | None) -> Record:
     return replace(record, cadence=standard.cadence)
 
 
-def _rearranged(part: _Part, grid: Grid, owner: str) -> Piece:
-    indexers = grid.positions_in(part.grid, part.piece.label, owner)
+def _rearranged(part: _Part, indexers: dict[str, Ints], grid: Grid) -> Piece:
+    if not indexers and part.grid.space_dims == grid.space_dims:
+        return part.piece
+    if isinstance(part.piece, GranulePiece):
+        part = _array_part(open_file(part.piece.path), granules.VARIABLE, part.piece.path)
     assert isinstance(part.piece, ArrayPiece)
     variable = part.piece.variable.isel(indexers).transpose(part.grid.time_dim, *grid.space_dims)
     return replace(part.piece, variable=variable)

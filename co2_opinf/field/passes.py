@@ -16,7 +16,7 @@ import numpy as np
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.errors import DataError, DivergenceError
 from co2_opinf.field.matrix import Matrix
 from co2_opinf.field.pieces import active_client
@@ -56,6 +56,27 @@ class Block:
             )
         return True
 
+    @cached_property
+    def filled(self) -> Flags:
+        """Which rows have any value."""
+        return ~np.isnan(self.values).all(axis=1) if self.has_gaps else np.ones(len(self.rows), bool)
+
+    def describe(self, tally: "Tally") -> None:
+        """Tally each cell's extremes, and each row's area mean and whether it has any value."""
+        frame, values = self.matrix.frame, self.values
+        weights = frame.weights.astype(values.dtype)
+        tally.add("lowest", np.fmin.reduce(values), np.fmin)
+        tally.add("highest", np.fmax.reduce(values), np.fmax)
+        tally.collect("filled", self.filled)
+        if self.has_gaps:
+            present = ~np.isnan(values)
+            area = np.einsum("ij,j->i", present, frame.weights)
+            total = np.einsum("ij,j->i", present, frame.weights * frame.reference)
+            total += np.where(present, values, 0) @ weights
+            tally.collect("area_mean", total / np.where(self.filled, area, np.nan))
+        else:
+            tally.collect("area_mean", (values @ weights).astype(float) + frame.reference @ frame.weights)
+
 
 class Tally:
     """Named results of a job: arrays combined over blocks, or rows collected in order."""
@@ -79,6 +100,9 @@ class Tally:
 
     def collect(self, name: str, rows: Any) -> None:
         self._rows.setdefault(name, []).append(rows)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._totals or name in self._rows
 
     def __getitem__(self, name: str) -> Any:
         return self._totals[name][0] if name in self._totals else np.concatenate(self._rows[name])
@@ -159,6 +183,9 @@ def single_threaded_blas() -> Any:
 
 @cache
 def _thread_pools() -> ThreadpoolController:
+    # SciPy brings a BLAS of its own, which can be limited only once it is loaded.
+    import scipy.linalg  # noqa: F401
+
     return ThreadpoolController()
 
 

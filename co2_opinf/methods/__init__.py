@@ -1,0 +1,1 @@
+"""The forecasting methods, behind the one small interface of `forecaster`."""

@@ -1,0 +1,1 @@
+"""Trend and cycle for each cell, with Operator Inference models of what is left."""

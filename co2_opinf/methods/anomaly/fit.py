@@ -1,0 +1,99 @@
+"""Fitting the `anomaly` method: choose on a sample of cells, then fit all of them."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from co2_opinf.errors import DataError
+from co2_opinf.field.passes import Block, Plan, Tally
+from co2_opinf.methods.anomaly.calibration import calibrated, training_spread
+from co2_opinf.methods.anomaly.folds import Sample, rolling_folds
+from co2_opinf.methods.anomaly.forecaster import Anomaly, Modes
+from co2_opinf.methods.anomaly.inference import infer_dynamics
+from co2_opinf.methods.anomaly.selection import (
+    choose_baseline,
+    choose_structure,
+    lag_options,
+    mode_options,
+)
+from co2_opinf.methods.anomaly.trend import Evidence, shrunk_coefficients
+from co2_opinf.methods.anomaly.validation import Trial, Validation, level_of
+from co2_opinf.methods.baseline import Baseline, zero_missing
+from co2_opinf.methods.forecaster import Fit, History
+from co2_opinf.methods.pod import Decomposition, check_mode_count, decompose
+from co2_opinf.methods.survey import Survey
+
+# What the modes miss is forecast too, so they need not be exact.
+_ENERGY_TOLERANCE = 0.05
+# The degree that is reported is the highest of which this share is kept.
+_NOTABLE_SHARE = 0.1
+
+
+def fit_anomaly(
+    survey: Survey,
+    modes: int | None = None,
+    degree: int | None = None,
+    harmonics: int | None = None,
+    lags: int | None = None,
+    penalty: float | None = None,
+    quadratic: bool | None = None,
+) -> Plan[Fit]:
+    """Settings that are None are chosen on rolling origins."""
+    frame, design, steps = survey.frame, survey.design, survey.matrix.steps
+    sample = Sample.of(survey)
+    folds, leads = rolling_folds(sample, design.cycles)
+    if not folds:
+        raise DataError("Too few steps follow one another to validate a forecast on.")
+    choice = choose_baseline(folds, leads, design, degree, harmonics)
+    mode_counts, lag_counts = mode_options(steps, frame.cells.size, modes), lag_options(steps, lags)
+    trials = [Trial(fold, choice.anomalies(fold), mode_counts[-1], lag_counts[-1]) for fold in folds]
+    validation = Validation(trials, leads, (steps[-1] - steps[folds[0].cut - 1]) / leads)
+    structure = choose_structure(validation, mode_counts, lag_counts, penalty, quadratic)
+
+    evidence = Evidence.of(design, steps, sample.series, sample.weights)
+    trend_shares = choice.trend_shares(evidence)
+    coefficients = shrunk_coefficients(
+        design, survey.regression, frame.weights, trend_shares, evidence.wave_shares, choice.harmonics
+    )
+    baseline = Baseline.of(design, coefficients, frame.dtype)
+    pod = yield from decompose(survey, baseline, structure.modes, _ENERGY_TOLERANCE, frame.weights)
+    check_mode_count(modes, len(pod.modes))
+    pod = pod if len(pod.modes) else _no_anomalies(pod)
+    structure = replace(structure, modes=len(pod.modes))
+
+    energies = (pod.latent**2).sum(axis=0)
+    missed = np.maximum(pod.squares - energies @ pod.modes**2, 1e-4 * pod.squares) / survey.counts
+    noise = missed @ frame.weights * len(steps) / np.maximum(energies, 1e-300)
+    basis = Modes(pod.modes, np.minimum(noise, 1))
+    training = History(steps, pod.latent)
+    if survey.has_gaps:
+        training = History(steps, (yield partial(_encode, baseline, basis))["latent"])
+
+    dynamics, blend = infer_dynamics(training, structure), validation.blend(structure)
+    examples = baseline.anomalies(steps[survey.probe_rows], survey.probes)
+    examples -= training.latent[survey.probe_rows].astype(frame.dtype) @ pod.modes
+    spread = training_spread(training, dynamics, blend, missed, zero_missing(examples), frame.weights)
+    at_sample = (maps[:, survey.sample_columns].astype(float) for maps in (pod.modes, spread.texture))
+    spread = calibrated(spread, validation, choice, structure, blend, *at_sample)
+    settings = {
+        "modes": structure.modes,
+        "degree": int(np.max(np.arange(1, 3) * (trend_shares.max(axis=1) >= _NOTABLE_SHARE))),
+        "harmonics": choice.harmonics,
+        "lags": structure.lags,
+        "penalty": structure.penalty,
+        "quadratic": structure.quadratic_modes > 0,
+    }
+    anomaly = Anomaly(baseline, basis, pod.energy, level_of(training), dynamics, blend, spread)
+    return Fit(anomaly, settings, training)
+
+
+def _no_anomalies(pod: Decomposition) -> Decomposition:
+    """One idle mode, for a field that its baseline fits exactly."""
+    uniform = np.ones((1, pod.modes.shape[1]), pod.modes.dtype)
+    return replace(pod, modes=uniform, latent=np.zeros((len(pod.latent), 1)), energy=np.zeros(1))
+
+
+def _encode(baseline: Baseline, basis: Modes, block: Block, tally: Tally) -> None:
+    anomalies = baseline.anomalies(block.steps, block.values)
+    tally.collect("latent", basis.encode(anomalies, block.matrix.frame.weights))

@@ -1,0 +1,48 @@
+"""Each cell's fitted mean, cycle and trend, and the anomalies from it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.methods.design import Design
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The field ``design.at(steps)[:, columns] @ maps``."""
+
+    design: Design
+    columns: Annotated[Ints, "term"]
+    maps: Annotated[Floats, "term", "cell"]
+
+    @classmethod
+    def of(cls, design: Design, coefficients: Floats, dtype: np.dtype) -> "Baseline":
+        """From (design.size, n) coefficients, of which unused rows are zero."""
+        columns = np.union1d(0, np.flatnonzero(coefficients.any(axis=1)))
+        return cls(design, columns, coefficients[columns].astype(dtype))
+
+    def terms(self, steps: Ints) -> Floats:
+        return self.design.at(steps)[..., self.columns]
+
+    def at(self, steps: Ints) -> Floats:
+        return self.terms(steps).astype(self.maps.dtype) @ self.maps
+
+    def anomalies(self, steps: Ints, snapshots: Floats) -> Floats:
+        """(k, n) snapshots minus the baseline, as a new array."""
+        if len(self.maps) == 1:
+            return snapshots - self.maps
+        fitted = self.at(steps)
+        return np.subtract(snapshots, fitted, out=fitted)
+
+    def filled(self, steps: Ints, snapshots: Floats) -> Floats:
+        """`snapshots` with the baseline in place of missing values."""
+        missing = np.isnan(snapshots)
+        return np.where(missing, self.at(steps), snapshots) if missing.any() else snapshots
+
+
+def zero_missing(values: Floats) -> Floats:
+    """Replace NaN by zero, in place."""
+    np.copyto(values, 0, where=np.isnan(values))
+    return values

@@ -1,0 +1,75 @@
+"""Fitting the `paper` method."""
+
+import numpy as np
+
+from co2_opinf.errors import DivergenceError
+from co2_opinf.field.matrix import evenly_spaced
+from co2_opinf.field.passes import Plan
+from co2_opinf.methods.forecaster import Fit, History
+from co2_opinf.methods.paper.forecaster import Paper
+from co2_opinf.methods.pod import check_mode_count, decompose
+from co2_opinf.methods.references import mean_of, trend_of
+from co2_opinf.methods.survey import Survey
+
+DEFAULT_MODES = 5
+# As in opinf's own search, a latent variable has diverged at 5 times the largest in training.
+STABILITY_MARGIN = 5.0
+
+_ENERGY_TOLERANCE = 1e-3
+_EXTRA_STABLE_SHARE = 0.25
+# Runge-Kutta's error is then below 1e-7 for each radian of the fastest motion.
+_RADIANS_PER_SUBSTEP = 0.05
+_MOST_SUBSTEPS = 64
+_FINALISTS = 10
+
+
+def fit_paper(
+    survey: Survey,
+    modes: int | None = None,
+    scheme: str | None = None,
+    latent_scale: float | None = None,
+    penalty: float | None = None,
+) -> Plan[Fit]:
+    """Settings that are None are searched, but for `modes`: 5, or as many as the data has."""
+    mean, filler = mean_of(survey), trend_of(survey)
+    pod = yield from decompose(survey, mean, modes or DEFAULT_MODES, _ENERGY_TOLERANCE, None, filler)
+    check_mode_count(modes, len(pod.modes))
+    # opinf is slow to import, and no pass needs it.
+    from co2_opinf.methods.paper.search import fastest_rate, infer_candidates, ranked
+
+    lowest, highest = survey.extremes
+    steps, latent = survey.matrix.steps, pod.latent * 2 / (highest - lowest)
+    span, largest = int(steps[-1] - steps[0]), float(np.abs(latent).max())
+    horizon, bound = span + int(_EXTRA_STABLE_SHARE * span), STABILITY_MARGIN * largest
+    dt = 1 / (survey.frame.clock.year or 1)
+    candidates = infer_candidates(steps, latent, dt, scheme, latent_scale, penalty)
+    for best in ranked(candidates, steps, latent, dt, horizon, bound)[:_FINALISTS]:
+        rate = fastest_rate(best.operators, latent[evenly_spaced(len(latent), 16)])
+        paper = Paper(
+            mean=mean.maps[0],
+            modes=pod.modes,
+            energy=pod.energy,
+            operators=best.operators,
+            filler=filler,
+            lowest=lowest,
+            highest=highest,
+            dt=dt,
+            substeps=int(np.clip(np.ceil(rate * dt / _RADIANS_PER_SUBSTEP), 1, _MOST_SUBSTEPS)),
+            bound=bound,
+            scheme=best.scheme,
+            penalty=best.penalty,
+            factor=best.latent_scale / largest,
+        )
+        path = np.vstack([latent[0], paper.paths(latent[:1], np.arange(1, horizon + 1))[0]])
+        if np.isfinite(path).all():
+            settings = {
+                "modes": len(pod.modes),
+                "scheme": best.scheme,
+                "latent_scale": best.latent_scale,
+                "penalty": best.penalty,
+            }
+            return Fit(paper, settings, History(steps, latent), History(steps, path[steps - steps[0]]))
+    raise DivergenceError(
+        f"The quadratic model diverged for every setting tried ({len(candidates)}). Use fewer "
+        "modes, a larger penalty, or the method 'anomaly'."
+    )

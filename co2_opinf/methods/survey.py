@@ -1,0 +1,194 @@
+"""The first pass over the training data, which collects what every method starts from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.errors import DataError
+from co2_opinf.field.clock import Clock
+from co2_opinf.field.matrix import Frame, Matrix, evenly_spaced
+from co2_opinf.field.passes import Block, Tally, run_pass
+from co2_opinf.field.record import Record
+from co2_opinf.methods.design import Design
+from co2_opinf.methods.regression import Regression, pair_products
+from co2_opinf.opinf_parts.subspace import accumulate, orthonormal_rows
+
+MIN_STEPS = 8
+REFERENCE_HARMONICS = 3
+# A cell is modelled if it has a value in at least this share of the steps that have any.
+LEAST_PRESENT = 0.5
+
+_PROBES = 32
+_SAMPLE_VALUES = 2**22
+_SAMPLE_CELLS = (256, 2048)
+# Up to here passes are cheap, so they run in float64 and the POD iterates to rounding.
+_SMALL_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Training data without its empty steps and sparse cells, and its statistics.
+
+    Attributes
+    ----------
+    extremes : (float, float)
+        Lowest and highest value, in the field's units.
+    counts : (n,) ndarray
+        Steps in which each cell has a value.
+    probes : (p, n) ndarray
+        The snapshots at `probe_rows`, evenly spaced.
+    sketch, sketch_factors : (p, n) and (k, p) ndarrays
+        ``sketch_factors.T @ X``: combinations of snapshots that lean towards the leading modes.
+    sample : (k, m) ndarray
+        Whole series of the cells `sample_columns`, which stand for `sample_weights` of the area.
+    area_mean : (k,) ndarray
+        In the field's units.
+    """
+
+    matrix: Matrix
+    design: Design
+    regression: Regression
+    extremes: tuple[float, float]
+    varies: bool
+    counts: Ints
+    probe_rows: Ints
+    probes: Floats
+    sketch: Floats
+    sketch_factors: Floats
+    sample: Floats
+    sample_columns: Ints
+    sample_weights: Floats
+    area_mean: Floats
+
+    @property
+    def frame(self) -> Frame:
+        return self.matrix.frame
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.counts.min() < len(self.matrix))
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.matrix) * self.frame.grid.size <= _SMALL_VALUES
+
+    @property
+    def reference_cycle(self) -> list[int]:
+        """The design's columns for a mean and three harmonics of the longest cycle."""
+        return self.design.cycle_columns(REFERENCE_HARMONICS, cycles=1)
+
+    @cached_property
+    def linear_trend(self) -> Floats:
+        """(j, n) coefficients of `reference_cycle` and a slope."""
+        fitted = self.regression.solve([*self.reference_cycle, self.design.slope])
+        return fitted.astype(self.frame.dtype)
+
+
+def check_length(steps: int) -> None:
+    """Refuse a record that is too short to train on."""
+    if steps < MIN_STEPS:
+        raise DataError(
+            f"Too few steps to train on: {steps} with data, where at least {MIN_STEPS} are needed. "
+            "Use a longer record."
+        )
+
+
+def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> Survey:
+    """Survey the training `record`, whose rows are at `steps` of `clock`."""
+    check_length(len(record))
+    probe_rows = evenly_spaced(len(record), _PROBES)
+    frame, probes = _frame_around(record.read(probe_rows), record, clock.in_season_of(steps))
+    matrix, design = Matrix(record, steps, frame), Design.shown_by(steps, clock.cycles)
+    seen = np.count_nonzero(~np.isnan(probes), axis=0)
+    sample_size = int(np.clip(_SAMPLE_VALUES // len(record), *_SAMPLE_CELLS))
+    sampled, shares = frame.sample(sample_size, np.flatnonzero(seen >= seen.max() / 4))
+    directions = orthonormal_rows(np.nan_to_num(probes))
+    job = partial(_collect, design, directions, sampled)
+    (sums,) = run_pass(matrix, [job], "Surveying", progress)
+
+    counts, filled = sums["counts"], sums["filled"]
+    if not filled.any():
+        raise DataError("The training data holds nothing but missing values. Check its mask.")
+    kept = np.flatnonzero(counts >= LEAST_PRESENT * np.count_nonzero(filled))
+    if kept.size == 0:
+        raise DataError(
+            f"No cell has a value in {LEAST_PRESENT:.0%} of the training steps. Average the field "
+            "over longer steps or larger cells."
+        )
+    matrix = replace(matrix, frame=frame.keep(kept))
+    gappy = np.flatnonzero(counts[kept] < len(matrix))
+    gappy_grams = np.empty((0, 0))
+    if gappy.size and filled.all():
+        (gaps,) = run_pass(matrix, [partial(_collect_gaps, design, gappy)], "Finding gaps", progress)
+        gappy_grams, filled = gaps["grams"], gaps["filled"]
+    if not filled.all():
+        rows = np.flatnonzero(filled)
+        return survey(record.select(rows), steps[rows], clock, progress)
+
+    def narrowed(values: Floats) -> Floats:
+        return values if kept.size == frame.cells.size else values.take(kept, axis=-1)
+
+    columns, sample = matrix.frame.columns[sampled], sums["sample"].astype(float)
+    products, reference = narrowed(sums["products"]), matrix.frame.reference
+    in_time = design.at(steps)
+    return Survey(
+        matrix=matrix,
+        design=design,
+        regression=Regression(in_time.T @ in_time, products[: design.size], gappy, gappy_grams),
+        extremes=(
+            float((narrowed(sums["lowest"]) + reference).min()),
+            float((narrowed(sums["highest"]) + reference).max()),
+        ),
+        varies=bool(narrowed(sums["highest"] > sums["lowest"]).any()),
+        counts=counts[kept],
+        probe_rows=probe_rows,
+        probes=narrowed(probes),
+        sketch=products[design.size :],
+        sketch_factors=sums["factors"].astype(float),
+        sample=sample[:, columns >= 0],
+        sample_columns=columns[columns >= 0],
+        sample_weights=shares[columns >= 0] / shares[columns >= 0].sum(),
+        area_mean=sums["area_mean"],
+    )
+
+
+def _frame_around(probes: Floats, record: Record, clock: Clock) -> tuple[Frame, Floats]:
+    """The frame whose reference is the middle of the probes' range, and the probes in it."""
+    # Infinities are refused, by date, in the pass.
+    probes[np.isinf(probes)] = np.nan
+    lowest, highest = np.fmin.reduce(probes), np.fmax.reduce(probes)
+    reference = (lowest + highest) / 2
+    known = ~np.isnan(reference)
+    reference[~known] = reference[known].mean() if known.any() else 0
+    spread = np.fmax.reduce(highest - lowest, initial=0)
+    fits_float32 = max(1e-8, 1e-4 * np.abs(reference).max()) < spread < 1e8
+    large = len(record) * record.grid.size > _SMALL_VALUES
+    dtype = np.dtype(np.float32 if large and fits_float32 else float)
+    probes -= reference
+    frame = Frame(record.grid, clock, np.arange(record.grid.size), reference, dtype)
+    return frame, probes.astype(dtype, copy=False)
+
+
+def _collect(design: Design, directions: Floats, sampled: Ints, block: Block, tally: Tally) -> None:
+    values = block.values
+    block.describe(tally)
+    tally.collect("sample", values[:, sampled])
+    counts = np.full(values.shape[1], len(values))
+    if block.has_gaps:
+        present = ~np.isnan(values)
+        counts, values = np.count_nonzero(present, axis=0), np.where(present, values, 0)
+    tally.add("counts", counts)
+    factors = values @ directions.T
+    tally.collect("factors", factors)
+    both = np.hstack([design.at(block.steps), factors])
+    accumulate(tally.total("products", (both.shape[1], values.shape[1]), values.dtype), both, values)
+
+
+def _collect_gaps(design: Design, gappy: Ints, block: Block, tally: Tally) -> None:
+    present = ~np.isnan(block.values)
+    tally.collect("filled", block.filled)
+    pairs, dtype = pair_products(design.at(block.steps)), block.values.dtype
+    grams = tally.total("grams", (pairs.shape[1], gappy.size), dtype)
+    accumulate(grams, pairs, present.take(gappy, axis=1).astype(dtype))

@@ -1,0 +1,261 @@
+"""A fitted model, as users hold it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from html import escape
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from co2_opinf import model_file
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.checks import real_number, whole_number
+from co2_opinf.errors import DivergenceError, SettingError
+from co2_opinf.field.lazy import computed_values, labelled
+from co2_opinf.field.matrix import Matrix
+from co2_opinf.field.opening import Source, open_record
+from co2_opinf.field.output import write_field
+from co2_opinf.field.pieces import as_slice
+from co2_opinf.methods.anomaly.forecaster import Anomaly
+from co2_opinf.methods.forecaster import Forecaster
+from co2_opinf.methods.start import Start
+from co2_opinf.writing import Destination
+
+MAX_STEPS = 1_000_000
+MAX_MEMBERS = 10_000
+MAX_MEMBER_STEPS = 5_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(model_file.Contents):
+    """A fitted method, from `fit`, `load_model` or ``result.models``.
+
+    Attributes
+    ----------
+    method : str
+    settings : dict
+        What was chosen, or set.
+    provenance : dict
+        Where the data came from, the training period, and the libraries' versions.
+    """
+
+    @property
+    def energy(self) -> Floats:
+        """(r,) each mode's share of the variance; for `anomaly`, of the weighted anomalies."""
+        return np.array(getattr(self.forecaster, "energy", []))
+
+    @property
+    def modes(self) -> xr.DataArray:
+        """The POD modes on the grid, along a dimension ``mode`` that counts from 1."""
+        grid = self.frame.grid
+        maps = getattr(self.forecaster, "modes", np.empty((0, self.frame.cells.size)))
+        coords = {**grid.coords.coords, "mode": 1 + np.arange(len(maps))}
+        values = self.frame.on_grid(maps.copy()).reshape(len(maps), *grid.shape)
+        return xr.DataArray(values, coords, ("mode", *grid.space_dims), name="modes")
+
+    @cached_property
+    def rom(self) -> Any:
+        """For `paper`, the `opinf.ROM` whose ``predict`` gives the forecast.
+
+        Its state is the flattened field without the cells that were left out. Its time is in
+        years (or cycles; or else steps) and ``rom.ddt_estimator.time_domain`` is the training's.
+        """
+        return self.forecaster.rom(self.frame)
+
+    def forecast(
+        self,
+        steps: int | None = None,
+        *,
+        until: object = None,
+        initial: Source | None = None,
+        quantiles: float | Sequence[float] | None = None,
+        members: int | None = None,
+        seed: int = 0,
+    ) -> xr.DataArray:
+        """Forecast on the input's grid and calendar. A large forecast is a lazy Dask array.
+
+        Parameters
+        ----------
+        steps : int
+            How many steps to forecast. Give this or `until`.
+        until : str
+            The last month or day, as ``YYYY-MM`` or ``YYYY-MM-DD``.
+        initial : source, optional
+            A newer field, from whose last step to start. `anomaly` also draws on its earlier steps.
+        quantiles : sequence of float, optional
+            Adds a ``quantile`` dimension (`anomaly` only).
+        members : int, optional
+            Adds a ``member`` dimension of paths that are coherent in space and time (`anomaly`).
+        seed : int
+            Seed of the members.
+
+        Raises
+        ------
+        co2_opinf.Error
+            If `initial` is on another grid, a limit is passed, or the model diverges.
+        """
+        start = self.start if initial is None else self._start_from(initial)
+        targets = self._targets(start, steps, until)
+        leads, frame = targets - start.origin, self.frame
+        leading = self._leading_dimension(quantiles, members, len(leads))
+        mean = self.mean_values(start, targets)
+        evaluate: Any = mean
+        if leading is not None:
+            assert isinstance(self.forecaster, Anomaly)
+            spread, maps = self.forecaster.spread, self.forecaster.noise_maps
+            kind = self.forecaster.start_kinds(start.history, np.array([start.origin]))[0]
+            if members is None:
+                offsets = np.array([NormalDist().inv_cdf(level) for level in leading.values])
+                evaluate = partial(_quantiles, mean, offsets, spread.variances(leads, kind), maps)
+            else:
+                seed = whole_number("seed", seed, 0, 2**63)
+                evaluate = partial(_members, mean, spread.draws(leads, kind, members, seed), maps)
+        on_grid = partial(_on_grid, evaluate, frame.columns, frame.reference)
+        count = 1 if leading is None else leading.size
+        values = computed_values(frame.grid, count, len(leads), frame.dtype, on_grid)
+        clock = frame.clock
+        return labelled(
+            frame.grid,
+            values[0] if leading is None else values,
+            clock.times(targets),
+            clock.stamps(targets),
+            clock.calendar,
+            leading,
+        )
+
+    def mean_values(self, start: Start, targets: Ints) -> "Expansion":
+        """The forecast at the steps `targets`, not yet multiplied out."""
+        forecaster, origin = self.forecaster, np.array([start.origin])
+        coefficients = forecaster.coefficients(start.history, origin, targets - start.origin)[0]
+        diverged = ~np.isfinite(coefficients).all(axis=1)
+        if diverged.any():
+            raise DivergenceError(
+                f"The '{self.method}' forecast diverges at "
+                f"{self.frame.clock.label(targets[diverged][0])}, after {diverged.argmax():,} steps. "
+                "Forecast fewer steps, or use the method 'anomaly'."
+            )
+        start_maps = forecaster.start_maps(start.snapshot_steps, start.snapshots, self.frame.weights)
+        return Expansion(forecaster, coefficients, start_maps)
+
+    def save(self, path: Destination) -> None:
+        """Write the model as one netCDF file, which `load_model` reads."""
+        model_file.write(self, path)
+
+    def write_forecast(self, forecast: xr.DataArray, path: Destination) -> None:
+        """Write a forecast of this model as CF netCDF with the grid's bounds, block by block."""
+        title = f"Forecast by the co2_opinf method '{self.method}'"
+        write_field(forecast, self.frame.grid, title, path, self.sources)
+
+    def __repr__(self) -> str:
+        grid, about = self.frame.grid, self.provenance
+        lines = [
+            f"<co2_opinf.Model '{self.method}'{' of SYNTHETIC data' if grid.is_synthetic else ''}>",
+            f"  field:    {grid.label}, {grid.sizes}",
+            f"  trained:  {about['first']} to {about['last']}, steps of {self.frame.clock.step_label}",
+            f"  settings: {settings_text(self.settings)}",
+        ]
+        if self.energy.size:
+            lines.append(f"  energy:   {self.energy.sum():.2%} in {self.energy.size} modes")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+    def _start_from(self, initial: Source) -> Start:
+        record = open_record(initial, None, onto=self.frame.grid)
+        steps = self.frame.clock.locate(record.stamps, record.calendar)
+        return self.start.renewed(Matrix(record, steps, self.frame), self.forecaster)
+
+    def _targets(self, start: Start, steps: int | None, until: object) -> Ints:
+        clock = self.frame.clock
+        if (steps is None) == (until is None):
+            raise SettingError("Say how far to forecast with either steps or until.")
+        if until is None:
+            return clock.following(start.end, whole_number("steps", steps, 1, MAX_STEPS))
+        targets = clock.until(until, start.end, MAX_STEPS)
+        if targets.size == 0:
+            first = clock.label(clock.following(start.end, 1)[0])
+            raise SettingError(f"until={until} is before the forecast's first step, {first}.")
+        if targets.size > MAX_STEPS:
+            raise SettingError(f"until={until} is past the limit of {MAX_STEPS:,} steps.")
+        return targets
+
+    def _leading_dimension(self, quantiles: Any, members: Any, steps: int) -> xr.Variable | None:
+        if quantiles is None and members is None:
+            return None
+        if quantiles is not None and members is not None:
+            raise SettingError("Ask for quantiles or for members, not for both at once.")
+        if not isinstance(self.forecaster, Anomaly):
+            raise SettingError(f"'{self.method}' has no uncertainty. Fit the method 'anomaly' for that.")
+        if members is None:
+            levels = [real_number("A quantile", q, 1e-9, 1 - 1e-9) for q in np.ravel(quantiles).tolist()]
+            whole_number("The number of quantiles", len(levels), 1, MAX_MEMBERS)
+            name, values, attrs = "quantile", np.array(levels), {"long_name": "quantile"}
+        else:
+            whole_number("members", members, 1, MAX_MEMBERS)
+            whole_number("members x steps", members * steps, 1, MAX_MEMBER_STEPS)
+            name, values = "member", np.arange(members, dtype=np.int32)
+            attrs = {"long_name": "ensemble member", "standard_name": "realization"}
+        if name in self.frame.grid.dims:
+            raise SettingError(f"The field has a dimension '{name}' already. Rename it, and fit again.")
+        return xr.Variable(name, values, attrs | {"units": "1"}, {"_FillValue": None})
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A forecast as (steps, j) factors of its method's maps and of its own `start_maps`."""
+
+    forecaster: Forecaster
+    coefficients: Floats
+    start_maps: Floats
+
+    def __call__(self, members: slice, steps: slice | Ints, columns: slice | Ints) -> Floats:
+        """(1, steps, columns) departures from the reference."""
+        return self.forecaster.decode(self.coefficients[steps], self.start_maps, columns)[None]
+
+
+def load_model(path: Destination) -> Model:
+    """Read a model that `Model.save` or ``co2-opinf fit`` wrote.
+
+    Raises
+    ------
+    co2_opinf.Error
+        If the file is damaged, of another kind, or from a newer version.
+    """
+    return Model(**vars(model_file.read(path)))
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    """Settings on one line."""
+    shown = {name: f"{v:.3g}" if isinstance(v, float) else v for name, v in settings.items()}
+    return ", ".join(f"{name}={value}" for name, value in shown.items()) or "none"
+
+
+def _quantiles(
+    mean: Expansion, offsets: Floats, variances: Floats, maps: Floats, levels: slice, steps: slice, columns: Any
+) -> Floats:
+    deviations = np.sqrt(variances[steps] @ maps[:, columns] ** 2)
+    return (mean(levels, steps, columns) + offsets[levels, None, None] * deviations).astype(maps.dtype)
+
+
+def _members(
+    mean: Expansion, draws: Floats, maps: Floats, members: slice, steps: slice, columns: Any
+) -> Floats:
+    values = np.ascontiguousarray(draws[members, steps], maps.dtype) @ maps[:, columns]
+    return np.add(values, mean(members, steps, columns), out=values)
+
+
+def _on_grid(
+    evaluate: Any, column_of: Ints, reference: Floats, members: slice, steps: slice, cells: Ints
+) -> Floats:
+    """Values in the field's units at the grid's `cells`; NaN at those that were left out."""
+    columns = column_of[cells]
+    kept = columns >= 0
+    # A left-out cell borrows its neighbour's column, which is cheaper than scattering the rest.
+    chosen = as_slice(columns) if kept.all() and kept.size else np.maximum(columns, 0)
+    values = evaluate(members, steps, chosen)
+    values += np.where(kept, reference[chosen], np.nan).astype(values.dtype)
+    return values

@@ -1,0 +1,1 @@
+from co2_opinf.outcome import Outcome as Result

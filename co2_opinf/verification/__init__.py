@@ -1,0 +1,1 @@
+"""Scores of any method against data that it has not seen."""

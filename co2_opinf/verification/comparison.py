@@ -1,0 +1,80 @@
+"""Whether a model beats the best reference, beyond the luck of one test interval."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from co2_opinf.arrays import Floats
+from co2_opinf.methods.catalogue import REFERENCES
+from co2_opinf.verification.sums import ErrorSums
+
+CONFIDENCE = 0.95
+# Each cell's training mean. On noise a model can beat every reference just by fitting less, so a
+# claim of skill must also beat this.
+PLAIN_MEAN = "the plain mean"
+
+_RESAMPLES = 2000
+_FEWEST_BLOCKS = 3
+_FEWEST_STEPS = 6
+_LEAST_GAIN = 0.005
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A model's RMSE over that of the best `reference`, with its interval (NaN if too few steps)."""
+
+    reference: str
+    ratio: float
+    low: float
+    high: float
+    beats_plain_mean: bool
+
+    @property
+    def is_better(self) -> bool:
+        return self.high < 1 - _LEAST_GAIN and self.beats_plain_mean
+
+
+def compare(name: str, errors: Mapping[str, ErrorSums], overlap: int = 1) -> Comparison | None:
+    """Compare method `name` with the references among `errors`; None if either is lacking.
+
+    Parameters
+    ----------
+    overlap : int
+        How many consecutive forecasts share some of their time, and so their errors.
+    """
+    references = [other for other in REFERENCES if other in errors]
+    if name not in errors or not references or not np.isfinite(errors[name].rmse):
+        return None
+    best = min(references, key=lambda other: errors[other].rmse)
+    ours = errors[name].square
+    ratio = float(_root_ratio(ours.sum(), errors[best].square.sum()))
+    beats_mean = ratio_interval(ours, errors[PLAIN_MEAN].square, overlap)[1] < 1 - _LEAST_GAIN
+    return Comparison(best, ratio, *ratio_interval(ours, errors[best].square, overlap), beats_mean)
+
+
+def ratio_interval(ours: Floats, theirs: Floats, overlap: int = 1) -> tuple[float, float]:
+    """Circular block-bootstrap interval of the RMSE ratio, from two series of squared errors."""
+    count = len(ours)
+    if count < max(_FEWEST_STEPS, _FEWEST_BLOCKS * overlap // 2):
+        return np.nan, np.nan
+    length = max(round(count ** (1 / 3)), overlap, 2 * _correlation_time(ours - theirs))
+    length = min(length, count // _FEWEST_BLOCKS)
+    starts = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count // length))
+    totals = []
+    for series in (ours, theirs):
+        running = np.cumsum(np.concatenate([[0], series, series[:length]]))
+        totals.append(np.maximum(running[starts + length] - running[starts], 0).sum(axis=1))
+    low, high = np.quantile(_root_ratio(*totals), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    return float(low), float(high)
+
+
+def _root_ratio(ours: Floats, theirs: Floats) -> Floats:
+    return np.sqrt((ours + 1e-300) / (theirs + 1e-300).clip(ours * 1e-200))
+
+
+def _correlation_time(series: Floats) -> int:
+    """The first lag at which the autocorrelation is below 1/e."""
+    spectrum = np.abs(np.fft.rfft(series - series.mean(), 2 * len(series))) ** 2
+    covariance = np.fft.irfft(spectrum)[: len(series)]
+    return int(np.argmax(covariance <= covariance[0] / np.e))

@@ -1,0 +1,89 @@
+"""Each model's one forecast over the whole test interval, judged in one pass."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.errors import DataError
+from co2_opinf.field.matrix import Matrix
+from co2_opinf.field.passes import Block, Tally, run_pass
+from co2_opinf.methods.forecaster import Forecaster, History
+from co2_opinf.model import Expansion
+from co2_opinf.verification.sums import ErrorSums, error_sums
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What the test data showed, at its `steps` that have any value.
+
+    Attributes
+    ----------
+    data_range : float
+        Highest minus lowest test value.
+    area_mean : (k,) ndarray
+        Of the data, in the field's units.
+    forecasts, projections : dict of ErrorSums
+        Of each forecast, and of the data itself seen through each method's modes.
+    observed : dict of History
+        The test data's latent states.
+    """
+
+    steps: Ints
+    data_range: float
+    area_mean: Floats
+    forecasts: dict[str, ErrorSums]
+    projections: dict[str, ErrorSums]
+    observed: dict[str, History]
+
+    def forecast_area_mean(self, name: str) -> Floats:
+        """(k,) of a forecast, over the same cells as the data's."""
+        sums = self.forecasts[name]
+        return self.area_mean + sums.error / sums.area
+
+
+def verify(
+    test: Matrix,
+    forecasters: Mapping[str, Forecaster],
+    forecasts: Mapping[str, Expansion],
+    progress: bool | None,
+) -> Verification:
+    """Compare `forecasts` with `test`, and encode it for each of `forecasters`."""
+    (sums,) = run_pass(test, [partial(_collect, forecasters, forecasts)], "Scoring", progress)
+    filled = sums["filled"]
+    if not filled.any():
+        raise DataError("The test interval holds nothing but missing values. Choose another with train.")
+
+    def errors(kind: str, names: Mapping[str, object]) -> dict[str, ErrorSums]:
+        found = [name for name in names if f"{kind} {name}" in sums]
+        return {name: ErrorSums.of(sums[f"{kind} {name}"][filled]) for name in found}
+
+    reference, steps = test.frame.reference, test.steps[filled]
+    extent = np.nanmax(sums["highest"] + reference) - np.nanmin(sums["lowest"] + reference)
+    return Verification(
+        steps=steps,
+        data_range=float(extent),
+        area_mean=sums["area_mean"][filled],
+        forecasts=errors("forecast", forecasts),
+        projections=errors("projection", forecasters),
+        observed={name: History(steps, sums[f"latent {name}"][filled]) for name in forecasters},
+    )
+
+
+def _collect(
+    forecasters: Mapping[str, Forecaster], forecasts: Mapping[str, Expansion], block: Block, tally: Tally
+) -> None:
+    values, weights = block.values, block.matrix.frame.weights
+    block.describe(tally)
+    for name, forecast in forecasts.items():
+        tally.collect(f"forecast {name}", error_sums(forecast, block.rows, values, weights, block.has_gaps))
+    for name, forecaster in forecasters.items():
+        latent = forecaster.encode(block.steps, values, weights)
+        tally.collect(f"latent {name}", latent)
+        factors = forecaster.projection(block.steps, latent)
+        if factors is not None:
+            projected = Expansion(forecaster, factors, values[:0])
+            sums = error_sums(projected, slice(None), values, weights, block.has_gaps)
+            tally.collect(f"projection {name}", sums)

@@ -1,0 +1,44 @@
+"""Writing files so that they are whole or absent, and never in place of an input."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from co2_opinf.errors import OutputError
+
+Destination = str | os.PathLike[str]
+
+
+def check_destination(path: Destination, inputs: Iterable[Destination] = ()) -> Path:
+    """`path`, if a file there would neither replace a folder nor touch one of `inputs`."""
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise OutputError(f"{target} is a folder. Give the name of a file.")
+    resolved, exists = target.resolve(), target.exists()
+    for source in map(Path, inputs):
+        same = exists and source.exists() and target.samefile(source)
+        if same or (source.is_dir() and source.resolve() in resolved.parents):
+            raise OutputError(f"Writing {target} would overwrite the input {source}. Choose another name.")
+    return target
+
+
+@contextmanager
+def atomic_file(path: Destination, inputs: Iterable[Destination] = ()) -> Iterator[Path]:
+    """A hidden file to write to, which takes the place of `path` only if all goes well."""
+    target = check_destination(path, inputs)
+    draft = target.with_name(f".{target.name[:100]}.{uuid4().hex[:8]}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    # The netCDF library reports a full disk as a RuntimeError.
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise OutputError(
+            f"{target} cannot be written ({reason}). Check the folder and its free space."
+        ) from None

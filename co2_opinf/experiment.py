@@ -107,6 +107,7 @@ def run_experiment(
     options = {"source": source, "variable": variable, "start": start, "end": end, "train": train}
     options |= {"modes": modes, "methods": None if methods is None else names, "period": period}
     options |= {"leads": None if leads is None else chosen_leads.tolist(), "settings": settings}
+    options["roms"] = list(roms) if roms else None
     return Result(
         methods=list(planners),
         models=training.models,

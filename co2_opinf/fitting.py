@@ -86,6 +86,10 @@ def fit(
     return training.models[method]
 
 
+def library_versions() -> dict[str, str]:
+    return {"co2_opinf": __version__} | {name: version(name) for name in _LIBRARIES}
+
+
 def open_timed(
     source: Source | None,
     variable: str | None,
@@ -128,7 +132,7 @@ def train(
         "steps": len(matrix),
         "weights_from": record.grid.areas[1],
         "cells_left_out": record.grid.size - matrix.frame.cells.size,
-        "versions": {"co2_opinf": __version__} | {name: version(name) for name in _LIBRARIES},
+        "versions": library_versions(),
     }
     stateless = History(matrix.steps, np.empty((len(matrix), 0)))
     models = {}

@@ -45,13 +45,13 @@ class Model(model_file.Contents):
     @property
     def energy(self) -> Floats:
         """(r,) each mode's share of the variance; for `anomaly`, of the weighted anomalies."""
-        return np.array(getattr(self.forecaster, "energy", []))
+        return self.forecaster.pod[1].copy()
 
     @property
     def modes(self) -> xr.DataArray:
         """The POD modes on the grid, along a dimension ``mode`` that counts from 1."""
         grid = self.frame.grid
-        maps = getattr(self.forecaster, "modes", np.empty((0, self.frame.cells.size)))
+        maps = self.forecaster.pod[0]
         coords = {**grid.coords.coords, "mode": 1 + np.arange(len(maps))}
         values = self.frame.on_grid(maps.copy()).reshape(len(maps), *grid.shape)
         return xr.DataArray(values, coords, ("mode", *grid.space_dims), name="modes")

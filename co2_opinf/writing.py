@@ -16,12 +16,22 @@ def check_destination(path: Destination, inputs: Iterable[Destination] = ()) -> 
     target = Path(path).expanduser()
     if target.is_dir():
         raise OutputError(f"{target} is a folder. Give the name of a file.")
+    check_folder(target.parent)
     resolved, exists = target.resolve(), target.exists()
     for source in map(Path, inputs):
         same = exists and source.exists() and target.samefile(source)
         if same or (source.is_dir() and source.resolve() in resolved.parents):
             raise OutputError(f"Writing {target} would overwrite the input {source}. Choose another name.")
     return target
+
+
+def check_folder(path: Destination | None) -> None:
+    """Refuse, before any long work, a folder that files could not be written in."""
+    if path is not None:
+        folder = Path(path).expanduser().absolute()
+        nearest = next(place for place in (folder, *folder.parents) if place.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise OutputError(f"{nearest} is not a folder that can be written in. Choose another.")
 
 
 @contextmanager

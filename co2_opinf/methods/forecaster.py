@@ -48,6 +48,11 @@ class Forecaster(ABC):
         """(j, n) maps that are fixed by the fit."""
 
     @property
+    def pod(self) -> tuple[Floats, Floats]:
+        """The (r, n) POD modes, and each one's (r,) share of the variance; r may be 0."""
+        return self.maps[:0], np.empty(0)
+
+    @property
     def lags(self) -> int:
         """How many of the last snapshots before a forecast become maps of it."""
         return 0
@@ -76,6 +81,11 @@ class Forecaster(ABC):
     def projection(self, steps: Ints, latent: Floats) -> Floats | None:
         """(k, j) factors that show latent states as fields; None for a method without modes."""
         return None
+
+    def latent_forecast(self, history: History, steps: Ints) -> Floats:
+        """(k, r) latent states at `steps`, forecast from the end of `history`."""
+        factors = self.coefficients(history, history.steps[-1:], steps - history.steps[-1])[0]
+        return factors[:, factors.shape[1] - history.latent.shape[1] :]
 
     def decode(self, coefficients: Floats, start_maps: Floats, columns: Columns = ALL) -> Floats:
         """(..., cells) forecast at `columns`."""

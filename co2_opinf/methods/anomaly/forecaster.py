@@ -53,17 +53,17 @@ class Anomaly(Forecaster):
     spread: Spread
 
     @property
-    def modes(self) -> Floats:
-        return self.basis.maps
+    def pod(self) -> tuple[Floats, Floats]:
+        return self.basis.maps, self.energy
 
     @cached_property
     def maps(self) -> Floats:
-        return np.concatenate([self.baseline.maps, self.modes])
+        return np.concatenate([self.baseline.maps, self.basis.maps])
 
     @cached_property
     def noise_maps(self) -> Floats:
         """The maps whose random factors `spread` describes."""
-        return np.concatenate([self.modes, self.spread.texture])
+        return np.concatenate([self.basis.maps, self.spread.texture])
 
     @property
     def lags(self) -> int:
@@ -85,7 +85,7 @@ class Anomaly(Forecaster):
         anomalies = self.baseline.anomalies(steps, snapshots)
         missing = np.isnan(anomalies)
         if missing.any():
-            fitted = self.basis.encode(anomalies, weights).astype(anomalies.dtype) @ self.modes
+            fitted = self.basis.encode(anomalies, weights).astype(anomalies.dtype) @ self.basis.maps
             np.copyto(anomalies, fitted, where=missing)
         return anomalies
 
@@ -96,6 +96,11 @@ class Anomaly(Forecaster):
         situation = self.level.situation(history, origins, self.lags)
         latent, leftover = self.blend.forecast(self.dynamics, situation, leads)
         return np.concatenate([self.projection(origins[:, None] + leads, latent), leftover], axis=-1)
+
+    def latent_forecast(self, history: History, steps: Ints) -> Floats:
+        situation = self.level.situation(history, history.steps[-1:], self.lags)
+        latent, leftover = self.blend.forecast(self.dynamics, situation, steps - history.steps[-1])
+        return (latent + leftover @ situation.lagged)[0]
 
     def start_kinds(self, history: History, origins: Ints) -> Ints:
         """Which of the spread's two tables applies at each origin."""

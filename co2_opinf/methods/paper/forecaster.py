@@ -49,6 +49,10 @@ class Paper(Forecaster):
     def scale(self) -> float:
         return 2 / (self.highest - self.lowest)
 
+    @property
+    def pod(self) -> tuple[Floats, Floats]:
+        return self.modes, self.energy
+
     @cached_property
     def maps(self) -> Floats:
         return np.concatenate([self.mean[None], self.modes / self.scale])

@@ -1,0 +1,218 @@
+"""The command line. Each command imports what it needs, so that --help is quick."""
+
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import co2_opinf
+from co2_opinf.writing import check_destination, check_folder
+
+if TYPE_CHECKING:
+    from co2_opinf.result import Result
+
+_DATE = "YYYY-MM[-DD]"
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        # Being told to stop then removes a half-written file, as Ctrl-C does.
+        earlier = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        try:
+            return super().invoke(ctx)
+        except (co2_opinf.Error, PermissionError) as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException("Out of memory. Use a coarser grid or fewer modes.") from None
+        finally:
+            signal.signal(signal.SIGTERM, earlier)
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _number_or_text(text: str | None) -> Any:
+    try:
+        return text and json.loads(text.lower().replace(".", "0.", text.startswith(".")))
+    except ValueError:
+        return text
+
+
+def _assignments(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter(f"write {option.metavar}.")
+    return {name: _number_or_text(value) for name, value in (text.split("=", 1) for text in texts)}
+
+
+_dates = _options(
+    click.option("--start", metavar=_DATE, help="First month or day."),
+    click.option("--end", metavar=_DATE, help="Last month or day, which is included."),
+)
+_field = _options(
+    click.option("--variable", metavar="NAME", help="Needed only if the files hold several."),
+    _dates,
+    click.option("--modes", type=int, help="POD modes. Default: 5 for paper, validated for anomaly."),
+    click.option("--period", type=float, help="Steps in a cycle, for a time axis without dates."),
+)
+_results = click.option(
+    "--out", metavar="DIR", help="Save the report, figures, scores and models in this folder."
+)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(co2_opinf.__version__)
+def main() -> None:
+    """Operator Inference forecasts of global CO2 and other gridded climate fields.
+
+    A SOURCE is a netCDF file, a folder of them, a glob or a Zarr store.
+    """
+
+
+@main.command()
+@_results
+def demo(out: str | None) -> None:
+    """Run the whole job offline, on synthetic CO2."""
+    check_folder(out)
+    _present(co2_opinf.run_experiment(co2_opinf.synthetic_xco2()), out, "co2-opinf demo")
+
+
+@main.command()
+@_dates
+def download(**dates: str | None) -> None:
+    """Fetch NASA's OCO-2 record into the cache.
+
+    By default, the paper's days: 2015-01-01 to 2021-10-30, 8.4 GB. It needs an Earthdata login.
+    """
+    from co2_opinf.sources.cache import cache_folder, fetch_granules
+
+    paths = fetch_granules(**dates)  # type: ignore[arg-type]
+    click.echo(f"{len(paths):,} granules are in {cache_folder()}")
+
+
+@main.command()
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@_field
+@click.option("--train", metavar="T", help="Steps to train on: a count, a fraction, or the last date.")
+@click.option("--method", "methods", multiple=True, metavar="NAME", help="Run only this one; repeatable.")
+@click.option("--lead", "leads", multiple=True, type=int, help="A lead to judge, in steps; repeatable.")
+@click.option(
+    "--set", "fixed", multiple=True, metavar="METHOD.NAME=VALUE", callback=_assignments,
+    help="Fix a setting, such as anomaly.degree=1; repeatable.",
+)
+@_results
+def run(
+    sources: tuple[str, ...],
+    train: str | None,
+    methods: tuple[str, ...],
+    leads: tuple[int, ...],
+    fixed: dict[str, Any],
+    out: str | None,
+    **field: Any,
+) -> None:
+    """Train on the first part of a field; score on the rest.
+
+    The methods are paper, anomaly, persistence, climatology, trend and damped. Without a SOURCE,
+    this is the paper's experiment on the OCO-2 record, which it downloads.
+    """
+    check_folder(out)
+    settings: dict[str, dict[str, Any]] = {}
+    for name, value in fixed.items():
+        method, _, setting = name.partition(".")
+        settings.setdefault(method, {})[setting] = value
+    with _cluster():
+        result = co2_opinf.run_experiment(
+            sources or None,
+            train=_number_or_text(train),
+            methods=methods or None,
+            leads=leads or None,
+            settings=settings or None,
+            **field,
+        )
+    _present(result, out)
+
+
+@main.command()
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@_field
+@click.option("--method", default="anomaly", show_default=True, help="Or paper, or a reference.")
+@click.option(
+    "--set", "fixed", multiple=True, metavar="NAME=VALUE", callback=_assignments,
+    help="Fix a setting, such as degree=1; repeatable.",
+)
+@click.option("--out", required=True, metavar="FILE", help="The model file to write.")
+def fit(sources: tuple[str, ...], fixed: dict[str, Any], out: str, **options: Any) -> None:
+    """Fit one method to all of a field, and save the model."""
+    from co2_opinf.methods.catalogue import planner
+
+    _check_output(out, sources)
+    settings = {name.removeprefix(f"{options['method']}."): value for name, value in fixed.items()}
+    planner(options["method"], None, settings)
+    with _cluster():
+        model = co2_opinf.fit(sources, **(options | settings))
+    model.save(out)
+    click.echo(f"{model}\nSaved {out}")
+
+
+@main.command()
+@click.argument("model_file", metavar="MODEL")
+@click.option("--steps", type=int, help="How many steps to forecast.")
+@click.option("--until", metavar=_DATE, help="Or the last month or day to forecast.")
+@click.option("--initial", multiple=True, metavar="SOURCE", help="Start from the end of this newer field.")
+@click.option("--quantile", "quantiles", multiple=True, type=float, help="Such as 0.05; repeatable.")
+@click.option("--members", type=int, help="Size of an ensemble.")
+@click.option("--seed", default=0, show_default=True, help="Seed of the ensemble.")
+@click.option("--out", required=True, metavar="FILE", help="The netCDF file to write.")
+def forecast(
+    model_file: str, initial: tuple[str, ...], quantiles: tuple[float, ...], out: str, **options: Any
+) -> None:
+    """Forecast with a saved model."""
+    model = co2_opinf.load_model(model_file)
+    _check_output(out, (model_file, *initial))
+    values = model.forecast(initial=initial or None, quantiles=quantiles or None, **options)
+    model.write_forecast(values, out)
+    synthetic = " of SYNTHETIC data" if model.frame.grid.is_synthetic else ""
+    click.echo(f"Saved {out}: a forecast{synthetic} with sizes {dict(values.sizes)}")
+
+
+def _check_output(out: str, sources: tuple[str, ...]) -> None:
+    from co2_opinf.sources.files import find_files
+
+    check_destination(out, find_files(sources))
+
+
+def _present(result: "Result", out: str | None, command: str | None = None) -> None:
+    click.echo(result.summary())
+    if out is not None:
+        click.echo(f"\nSaved {result.save(out, command=command)}, with the scores, figures and models.")
+
+
+@contextmanager
+def _cluster() -> Iterator[None]:
+    """Connect to the scheduler that Dask's own configuration names, if it names one."""
+    import dask
+
+    address = dask.config.get("scheduler-address", None)
+    if not address:
+        yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address)
+    except (ImportError, OSError, ValueError) as error:
+        raise click.ClickException(
+            f"No Dask scheduler could be reached at {address} ({error}). Start it and install "
+            "the 'cluster' extra, or unset DASK_SCHEDULER_ADDRESS."
+        ) from None
+    with client:
+        yield

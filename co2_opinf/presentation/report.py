@@ -1,0 +1,72 @@
+"""The report page, the CSV of scores, and the figures as PNG."""
+
+import re
+from base64 import b64encode
+from io import BytesIO
+from typing import Any
+
+from jinja2 import Environment, PackageLoader
+
+from co2_opinf.fitting import library_versions
+from co2_opinf.outcome import Outcome
+from co2_opinf.presentation import summary
+
+_DOTS_PER_INCH = 110
+# A spreadsheet runs a cell that begins like this.
+_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])")
+
+
+def figure_images(outcome: Outcome) -> dict[str, bytes]:
+    """Every figure that this result has, as PNG, by name."""
+    from co2_opinf.presentation.maps import plot_maps, plot_modes
+    from co2_opinf.presentation.series import plot_area_mean, plot_latent, plot_skill
+
+    figures = {"area_mean": plot_area_mean(outcome)}
+    if outcome.restarts.leads.size:
+        figures["skill"] = plot_skill(outcome)
+    if len(outcome.failures) < len(outcome.methods):
+        figures["maps"] = plot_maps(outcome)
+    for name, model in outcome.models.items():
+        if model.energy.size:
+            figures[f"latent_{name}"] = plot_latent(outcome, name)
+            figures[f"modes_{name}"] = plot_modes(model)
+    images = {}
+    for name, figure in figures.items():
+        figure.savefig(png := BytesIO(), format="png", dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3})
+        images[name] = png.getvalue()
+    return images
+
+
+def report_page(outcome: Outcome, images: dict[str, bytes], command: str | None) -> str:
+    """One HTML page that needs no other file."""
+    return _render(
+        "report.html",
+        outcome,
+        title=f"Forecasts of {outcome.frame.grid.label}",
+        figures={name: b64encode(png).decode() for name, png in images.items()},
+        command=command or summary.reproduction(outcome),
+        versions=", ".join(f"{name} {number}" for name, number in library_versions().items()),
+    )
+
+
+def notebook_view(outcome: Outcome) -> str:
+    return _render("tables.html", outcome)
+
+
+def scores_csv(outcome: Outcome) -> str:
+    grid = outcome.frame.grid
+    table = outcome.scores.reset_index().assign(variable=grid.name or "", units=grid.units)
+    if grid.is_synthetic:
+        table["data"] = "synthetic"
+    inert = table.map(lambda cell: _FORMULA.sub("'", cell) if isinstance(cell, str) else cell)
+    return inert.to_csv(index=False, lineterminator="\n")
+
+
+def _render(template: str, outcome: Outcome, **more: Any) -> str:
+    pages = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    return pages.get_template(template).render(
+        warning=outcome.frame.grid.is_synthetic and summary.SYNTHETIC_WARNING,
+        verdict=summary.verdict(outcome),
+        sections=summary.sections(outcome),
+        **more,
+    )

@@ -95,7 +95,7 @@ def download(**dates: str | None) -> None:
     """
     from co2_opinf.sources.cache import cache_folder, fetch_granules
 
-    paths = fetch_granules(**dates)  # type: ignore[arg-type]
+    paths = fetch_granules(**{name: date for name, date in dates.items() if date}, progress=None)
     click.echo(f"{len(paths):,} granules are in {cache_folder()}")
 
 

@@ -21,7 +21,7 @@ REFERENCE_HARMONICS = 3
 LEAST_PRESENT = 0.5
 
 _PROBES = 32
-_SAMPLE_VALUES = 2**22
+_SAMPLE_VALUES = 2**21
 _SAMPLE_CELLS = (256, 2048)
 # Up to here passes are cheap, so they run in float64 and the POD iterates to rounding.
 _SMALL_VALUES = 2**24

@@ -19,6 +19,7 @@ from co2_opinf.methods.forecaster import History
 _FEWEST_INDEPENDENT = 4
 _TAIL_FACTOR_LIMITS = (0.6, 1.4)
 _TAIL_PAIRS = 8
+_FEW_TRIALS_INFLATION = 2.5
 
 
 def training_spread(
@@ -92,7 +93,12 @@ def calibrated(
         return isotonic_regression(variances, weights=validation.trust).x
 
     trust = validation.trust[:, None]
-    variances = np.apply_along_axis(by_lead, 1, trust * measured + (1 - trust) * implied)
+    expected = trust * measured + (1 - trust) * implied
+    # Few trials leave a variance itself in doubt. That averages out over many modes, but not where
+    # one rules the error, as the global mean does for CO2.
+    shares = expected[..., :-1] / np.maximum(expected.sum(axis=-1, keepdims=True), 1e-300)
+    expected[..., :-1] *= 1 + _FEW_TRIALS_INFLATION * (1 - trust) * shares
+    variances = np.apply_along_axis(by_lead, 1, expected)
     # Heavy or light tails move the band's edge away from where a Gaussian has it.
     shapes = np.vstack([modes**2, (texture**2).sum(axis=0)])
     edges = ndtri(0.5 + BAND / 2) * np.sqrt(np.maximum(measured[WITH_MEMORY] @ shapes, 1e-300))

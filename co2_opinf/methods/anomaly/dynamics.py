@@ -22,8 +22,11 @@ FIRST_WITH_MEMORY = MEMBERS.index("own_lags")
 _LEVEL_SHARE_OF_SPAN = 0.04
 _LEVEL_WINDOW = 4
 # A running level is in part a lasting shift once its square passes this many training variances.
-_SHIFT_THRESHOLD = 3.0
+_SHIFT_THRESHOLD = 4.0
 _QUADRATIC_REACH = 1000
+_SHORTEST_LEVEL_TIME = 1.5
+# A fit to so few steps leaves anomalies of about half the variance that new data will have.
+_OVERFITTED_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Level:
     usual_weight : float
         The total weight that it has in training, where some steps may be missing.
     variance : (r,) ndarray
-        Its mean square in training.
+        Its mean square in training, raised to what new data would show.
     """
 
     span: int
@@ -75,7 +78,8 @@ class Level:
         span = int(training.steps[-1] - training.steps[0] + 1)
         sums, weights = _running_sums(training, origins, span)
         usual = float(np.median(weights))
-        return cls(span, usual, np.mean((sums / np.maximum(weights, usual)) ** 2, axis=0))
+        variance = np.mean((sums / np.maximum(weights, usual)) ** 2, axis=0)
+        return cls(span, usual, variance * (1 + _OVERFITTED_STEPS / len(training.steps)))
 
     @property
     def window(self) -> int:
@@ -103,8 +107,10 @@ class Dynamics:
     ----------
     own_decay, own_lags : (r,) and (r, lags) ndarrays
         Each mode's autoregression on its last value, and on its last few.
-    coupled, coupled_lags : (r, r) and (r, lags r) ndarrays
-        opinf's linear operators on the last state, and on the last few, newest first.
+    coupled : (r, r) ndarray
+        opinf's linear operator on the last state.
+    coupled_lags : (c, lags c) ndarray
+        The same for the first c modes on their last few states, newest first.
     quadratic : (s, d) ndarray
         opinf's ``"cAH"`` operators of the first s modes; s may be 0.
     box : (2, s) ndarray
@@ -116,7 +122,7 @@ class Dynamics:
     own_decay: Annotated[Floats, "mode"]
     own_lags: Annotated[Floats, "mode", "lag"]
     coupled: Annotated[Floats, "mode", "mode_in"]
-    coupled_lags: Annotated[Floats, "mode", "lagged_mode"]
+    coupled_lags: Annotated[Floats, "leading_mode", "lagged_mode"]
     quadratic: Annotated[Floats, "quadratic_mode", "quadratic_column"]
     box: Annotated[Floats, "limit", "quadratic_mode"]
     slow_decay: float
@@ -130,11 +136,15 @@ class Dynamics:
         decaying = lasting + last * self.own_decay ** leads[:, None]
         yield lasting
         yield decaying
-        yield lasting + _linear_paths(self.coupled, last, leads)
+        yield lasting + _linear_paths(self.coupled, last[:, 0], leads)
         yield situation.lagged[:, :1] * held
         yield self._quadratic_paths(situation.lagged[:, 0], leads, decaying.copy())
-        yield lasting + _linear_paths(diagonal_lags(self.own_lags), lagged, leads)
-        yield lasting + _linear_paths(self.coupled_lags, lagged, leads)
+        by_mode = _linear_paths(self.own_lags[:, None], lagged.transpose(2, 0, 1), leads)
+        remembering = by_mode[..., 0].transpose(1, 2, 0)
+        yield lasting + remembering
+        leading = lagged[..., : len(self.coupled_lags)].reshape(len(lagged), -1)
+        remembering[..., : len(self.coupled_lags)] = _linear_paths(self.coupled_lags, leading, leads)
+        yield lasting + remembering
         yield situation.level[:, None] * held
 
     def _quadratic_paths(self, starts: Floats, leads: Ints, paths: Floats) -> Floats:
@@ -146,11 +156,6 @@ class Dynamics:
                     states = np.clip(right_hand_side(self.quadratic, states), *self.box)
                 paths[:, index, :modes] = states
         return paths
-
-
-def diagonal_lags(own_lags: Floats) -> Floats:
-    """(r, lags r) operator of modes that each follow their own (r, lags) autoregression."""
-    return np.hstack([np.diag(column) for column in own_lags.T])
 
 
 def companion(operator: Floats) -> Floats:
@@ -168,23 +173,24 @@ def stabilised(operator: Floats, radius: float) -> Floats:
     return operator * damping[..., None, None] ** (1 + np.arange(size) // modes)
 
 
-def _linear_paths(operator: Floats, lagged: Floats, leads: Ints) -> Floats:
-    step, states = companion(operator).T, lagged.reshape(len(lagged), -1)
+def _linear_paths(operator: Floats, states: Floats, leads: Ints) -> Floats:
+    """(..., m, leads, r) forecasts from (..., m, lags r) states by (..., r, lags r) operators."""
+    step, modes = companion(operator).swapaxes(-1, -2), operator.shape[-2]
     gaps = np.diff(leads, prepend=0).tolist()
     jumps = {gap: np.linalg.matrix_power(step, gap) for gap in set(gaps)}
-    paths = np.zeros((len(lagged), len(leads), len(operator)))
+    paths = np.zeros((*states.shape[:-1], len(leads), modes))
     # Below this a state is gone, and arithmetic on denormal numbers is slow.
     negligible = 1e-30 * np.abs(states).max()
     for index, gap in enumerate(gaps):
         states = states @ jumps[gap]
-        paths[:, index] = states[:, : len(operator)]
+        paths[..., index, :] = states[..., :modes]
         if index % 64 == 63 and np.abs(states).max() <= negligible:
             break
     return paths
 
 
 def _time_scale(span: int) -> float:
-    return max(_LEVEL_SHARE_OF_SPAN * span, 1.5)
+    return max(_LEVEL_SHARE_OF_SPAN * span, _SHORTEST_LEVEL_TIME)
 
 
 def _window(span: int) -> int:

@@ -8,11 +8,13 @@ import opinf
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.field.matrix import rows_at
-from co2_opinf.methods.anomaly.dynamics import Dynamics, diagonal_lags, stabilised
+from co2_opinf.methods.anomaly.dynamics import Dynamics, stabilised
 from co2_opinf.methods.forecaster import History
 
 # The quadratic model may go this share of the training range beyond it.
 _BOX_MARGIN = 0.05
+# Coupling more modes across several lags would only fit noise.
+_COUPLED_WITH_LAGS = 8
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,9 @@ def infer_dynamics(training: History, structure: Structure) -> Dynamics:
     own_decay, own_lags = (_autoregressions(runs, slow_decay) for runs in (pairs, windows))
 
     def coupled(runs: Floats, own: Floats) -> Floats:
-        operator = _infer("A", runs, diagonal_lags(own), structure.penalty)
-        return stabilised(operator * sizes[:, None] / np.tile(sizes, own.shape[1]), slow_decay)
+        guess, own_sizes = np.hstack([np.diag(column) for column in own.T]), sizes[: len(own)]
+        operator = _infer("A", runs[..., : len(own)], guess, structure.penalty)
+        return stabilised(operator * own_sizes[:, None] / np.tile(own_sizes, own.shape[1]), slow_decay)
 
     count = min(structure.quadratic_modes, len(sizes))
     quadratic, leading = np.empty((0, 0)), latent[:, :count]
@@ -63,7 +66,7 @@ def infer_dynamics(training: History, structure: Structure) -> Dynamics:
         own_decay=own_decay[:, 0],
         own_lags=own_lags,
         coupled=coupled(pairs, own_decay),
-        coupled_lags=coupled(windows, own_lags),
+        coupled_lags=coupled(windows, own_lags[:_COUPLED_WITH_LAGS]),
         quadratic=quadratic,
         box=np.stack([leading.min(axis=0) - margin, leading.max(axis=0) + margin]),
         slow_decay=slow_decay,

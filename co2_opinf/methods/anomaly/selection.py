@@ -15,14 +15,15 @@ from co2_opinf.methods.anomaly.validation import Validation
 from co2_opinf.methods.design import MAX_HARMONICS, Design
 
 HARMONICS = (0, 2, 4, MAX_HARMONICS)
-MODES = (1, 2, 4, 8, 16, 24)
-LAGS = (2, 4, 6)
+MODES = (8, 16, 24)
+LAGS = (2, 4, 8)
 PENALTIES = (3.0, 0.3, 0.03, 1e-3)
 QUADRATIC_MODES = (3, 6)
 QUADRATIC_PENALTIES = (0.1, 1e-4)
 
 # Gains in squared error that a more complex setting has to bring.
-_WORTHWHILE, _WORTH_A_QUADRATIC = 0.002, 0.05
+_WORTHWHILE, _WORTH_A_QUADRATIC = 0.002, 0.03
+_LUCKY_TRIALS = 8
 # A trend candidate with 20% more squared error than another has 1/e of its weight.
 _SHARPNESS = 5.0
 _STEPS_PER_LAG, _STEPS_PER_MODE = 12, 4
@@ -120,7 +121,9 @@ def choose_structure(
         for value in QUADRATIC_PENALTIES
     ]
     rival = _simplest(with_quadratic, score)
-    return rival if quadratic or score(rival) < score(best) - _WORTH_A_QUADRATIC else best
+    # The fewer the trials, the more a useless member can gain by luck.
+    needed = _WORTH_A_QUADRATIC + _LUCKY_TRIALS / validation.independent[0]
+    return rival if quadratic or score(rival) < score(best) - needed else best
 
 
 def _simplest(options: Sequence[T], score: Callable[[T], float]) -> T:

@@ -17,6 +17,7 @@ from co2_opinf.methods.forecaster import History
 # The blend before any evidence, and how many independent trials it is worth.
 _PRIOR_BLEND = {"own_decay": 0.4, "coupled": 0.4, "hold": 0.1, "level": 0.1}
 _PRIOR_TRIALS = 2.0
+_LEFTOVER_RIDGE = 1.0
 _LEVEL_ORIGINS = 100
 
 
@@ -133,7 +134,7 @@ class Validation:
         past, cross = products[:, 1 : 1 + used, 1 : 1 + used], products[:, 1 : 1 + used, :1]
         # Where the modes miss nothing, the products are rounding noise.
         floor = 1e-9 * (errors[:, 0, 0] + np.abs(past[:, 0, 0])) + 1e-300
-        ridge = floor + past[:, 0, 0] * 1e-3 * (1 - self.trust)
+        ridge = floor + past[:, 0, 0] * _LEFTOVER_RIDGE * (1 - self.trust) ** 2
         factors = np.linalg.solve(past + ridge[:, None, None] * np.eye(used), cross)[..., 0]
         leftover = np.zeros((len(self.leads), structure.lags))
         leftover[:, :used] = factors * self.trust[:, None]

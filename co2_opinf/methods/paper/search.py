@@ -14,8 +14,9 @@ from co2_opinf.methods.quadratic import integrate
 from co2_opinf.opinf_parts.solver import RescalingL2Solver
 
 SCHEMES = ("ord2", "fwd1")
-LATENT_SCALES = np.logspace(0, -3, 7)
-PENALTIES = np.logspace(-7, 2, 19)
+LATENT_SCALES = 10.0 ** np.array([0, -0.5, -1, -1.5, -2, -3])
+# Penalty over latent scale, which is what acts on A. The error is sharp in it, so steps are fine.
+RELATIVE_PENALTIES = np.logspace(-4, 2.5, 27)
 
 # Operators of so many entries are stepped at once.
 _BATCH_ENTRIES = 2**22
@@ -52,8 +53,9 @@ def infer_candidates(
             warnings.simplefilter("ignore", opinf.errors.OpInfWarning)
             states, ddts = map(np.hstack, zip(*estimates, strict=True))
             opinf.models.ContinuousModel("cAH", solver=solver).fit(states, ddts)
-        for solver.regularizer in PENALTIES if penalty is None else [penalty]:  # noqa: B020
-            candidates.append(Candidate(name, float(scale), float(solver.regularizer), solver.solve()))
+        for value in scale * RELATIVE_PENALTIES if penalty is None else [penalty]:
+            solver.regularizer = value
+            candidates.append(Candidate(name, float(scale), float(value), solver.solve()))
     if not candidates:
         raise DivergenceError("Too few steps follow one another to estimate a time derivative.")
     return candidates

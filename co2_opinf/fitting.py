@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -106,7 +107,7 @@ def open_timed(
 
         dates = {name: date for name, date in (("start", start), ("end", end)) if date is not None}
         source = fetch_granules(**dates, progress=progress)
-    record = open_record(source, variable).between(start, end)
+    record = open_record(source, variable, meanwhile=lambda: import_module("opinf")).between(start, end)
     check_length(len(record))
     clock, steps = infer_clock(record.stamps, record.calendar)
     return record, replace(clock, period=period), steps

@@ -13,6 +13,7 @@ from co2_opinf.field.record import Record
 
 _BLOCK_BYTES = 48 * 2**20
 _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 16, 8192
+_MASKING_VALUES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,15 +100,18 @@ class Matrix:
         """All rows, cut into blocks of a size that suits memory."""
         return np.array_split(np.arange(len(self)), -(-len(self) // self.block_rows))
 
-    def buffer(self, rows: int) -> Floats:
-        return np.empty((rows, self.frame.grid.size), self.frame.dtype)
-
-    def read(self, rows: Ints, buffer: Floats | None = None) -> Floats:
+    def read(self, rows: Ints, out: Floats | None = None) -> Floats:
         """(len(rows), n) departures from the reference; NaN where they are missing."""
-        out = self.buffer(len(rows)) if buffer is None else buffer[: len(rows)]
-        self.record.read(rows, self._grid_reference, out)
-        cells = self.frame.cells
-        return out if cells.size == out.shape[1] else out.take(cells, axis=1)
+        frame = self.frame
+        out = np.empty((len(rows), frame.cells.size), frame.dtype) if out is None else out
+        if frame.cells.size == frame.grid.size:
+            return self.record.read(rows, frame.reference, out)
+        whole = np.empty((min(len(rows), 1 + _MASKING_VALUES // frame.grid.size), frame.grid.size), frame.dtype)
+        for start in range(0, len(rows), len(whole)):
+            some = rows[start : start + len(whole)]
+            self.record.read(some, self._grid_reference, whole[: len(some)])
+            whole[: len(some)].take(frame.cells, axis=1, out=out[start : start + len(some)], mode="clip")
+        return out
 
 
 def rows_at(steps: Ints, wanted: Ints) -> Ints:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -21,6 +21,7 @@ from co2_opinf.field.record import Record
 from co2_opinf.field.stamps import Calendar, read_stamps
 from co2_opinf.sources import granules
 from co2_opinf.sources.files import Paths, find_files, open_file, reading
+from co2_opinf.sources.scanning import scan_granules
 
 Source = Paths | xr.DataArray | xr.Dataset
 
@@ -43,13 +44,15 @@ class _Part:
     cadence: str | None = None
 
 
-def open_record(source: Source, variable: str | None, onto: Grid | None = None) -> Record:
+def open_record(source: Source, variable: str | None, onto: Grid | None = None, meanwhile: Callable[[], object] | None = None) -> Record:
     """Open `source` without reading its values.
 
     Parameters
     ----------
     onto : Grid, optional
         A model's grid, which the source must be on and is rearranged to match.
+    meanwhile : callable, optional
+        Work that is worth doing should there be a wait for the headers of many files.
     """
     if isinstance(source, xr.DataArray):
         name = _UNNAMED if source.name is None or source.name in source.coords else source.name
@@ -59,7 +62,7 @@ def open_record(source: Source, variable: str | None, onto: Grid | None = None) 
         dataset = _decoded(source)
         name = _choose_variable({_ARRAY_LABEL: dataset}, variable, onto)
         return _join([_array_part(dataset, name)], onto)
-    parts = _file_parts(find_files(source), variable, onto)
+    parts = _file_parts(find_files(source), variable, onto, meanwhile)
     return replace(_join(parts, onto), sources=tuple(part.piece.label for part in parts))
 
 
@@ -74,9 +77,10 @@ def _decoded(dataset: xr.Dataset) -> xr.Dataset:
         return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
 
 
-def _file_parts(paths: list[Path], variable: str | None, onto: Grid | None) -> list[_Part]:
+def _file_parts(paths: list[Path], variable: str | None, onto: Grid | None, meanwhile: Callable[[], object] | None) -> list[_Part]:
     # Of granules that are laid out alike, only the first has to go through xarray.
-    plain = _plain_granules(paths) if variable in (None, granules.VARIABLE) else {}
+    scanned = scan_granules(paths, meanwhile) if variable in (None, granules.VARIABLE) else []
+    plain = {each.path: each for each in scanned if each.cadence and each.offset is not None}
     first_of_kind: dict[object, Path] = {}
     twin = {
         path: first_of_kind.setdefault((granule.layout, granule.cadence), path)
@@ -98,18 +102,6 @@ def _file_parts(paths: list[Path], variable: str | None, onto: Grid | None) -> l
         elif path in opened:
             parts.append(opened[path])
     return parts
-
-
-def _plain_granules(paths: list[Path]) -> dict[Path, granules.Granule]:
-    found = {}
-    for path in paths:
-        try:
-            granule = granules.scan_granule(path)
-        except DataError:
-            continue
-        if granule.cadence and granule.offset is not None:
-            found[path] = granule
-    return found
 
 
 def _granule_part(granule: granules.Granule, twin: _Part) -> _Part:

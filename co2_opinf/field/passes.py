@@ -32,11 +32,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows of a matrix. Jobs share `values`, and must not change them."""
+    """Some rows of a matrix. Jobs share `values`, and must not change them.
+
+    Each job may overwrite `scratch`, of the same shape: fresh memory of that size is slow to get.
+    """
 
     matrix: Matrix
     rows: Ints
     values: Floats
+    scratch: Floats | None = None
 
     @property
     def steps(self) -> Ints:
@@ -57,25 +61,35 @@ class Block:
         return True
 
     @cached_property
+    def missing(self) -> Flags:
+        return np.isnan(self.values)
+
+    @property
+    def zero_filled(self) -> Floats:
+        """The values with zero where they are missing, in `scratch`."""
+        filled = np.positive(self.values, out=self.scratch)
+        np.copyto(filled, 0, where=self.missing)
+        return filled
+
+    @cached_property
     def filled(self) -> Flags:
         """Which rows have any value."""
-        return ~np.isnan(self.values).all(axis=1) if self.has_gaps else np.ones(len(self.rows), bool)
+        return ~self.missing.all(axis=1) if self.has_gaps else np.ones(len(self.rows), bool)
 
     def describe(self, tally: "Tally") -> None:
         """Tally each cell's extremes, and each row's area mean and whether it has any value."""
         frame, values = self.matrix.frame, self.values
-        weights = frame.weights.astype(values.dtype)
+        weights, level = frame.weights.astype(values.dtype), frame.reference @ frame.weights
         tally.add("lowest", np.fmin.reduce(values), np.fmin)
         tally.add("highest", np.fmax.reduce(values), np.fmax)
         tally.collect("filled", self.filled)
         if self.has_gaps:
-            present = ~np.isnan(values)
-            area = np.einsum("ij,j->i", present, frame.weights)
-            total = np.einsum("ij,j->i", present, frame.weights * frame.reference)
-            total += np.where(present, values, 0) @ weights
-            tally.collect("area_mean", total / np.where(self.filled, area, np.nan))
+            present = np.logical_not(self.missing, out=self.scratch)
+            area, offset = (present @ np.stack([weights, weights * (frame.reference - level)], 1).astype(values.dtype)).T
+            departure = (self.zero_filled @ weights + offset) / np.where(self.filled, area, np.nan)
         else:
-            tally.collect("area_mean", (values @ weights).astype(float) + frame.reference @ frame.weights)
+            departure = values @ weights
+        tally.collect("area_mean", level + departure.astype(float))
 
 
 class Tally:
@@ -191,7 +205,7 @@ def _thread_pools() -> ThreadpoolController:
 
 def _local_tasks(matrix: Matrix, blocks: list[Ints], jobs: int) -> int:
     cells = matrix.frame.grid.size
-    task_bytes = (len(blocks[0]) + _SUMS_PER_JOB * jobs) * cells * matrix.frame.dtype.itemsize
+    task_bytes = (2 * len(blocks[0]) + _SUMS_PER_JOB * jobs) * cells * matrix.frame.dtype.itemsize
     worthwhile = sum(map(len, blocks)) * cells // _FEWEST_VALUES_PER_TASK
     threads = dask.config.get("num_workers", None) or CPU_COUNT
     return min(threads, worthwhile, max(2, _TASKS_BYTES // task_bytes))
@@ -221,11 +235,12 @@ class _Work:
 
     def run(self, blocks: _Blocks) -> list[Tally]:
         tallies = [Tally() for _ in self.jobs]
-        buffer = self.matrix.buffer(max(map(len, blocks.rows)))
+        most, frame = max(map(len, blocks.rows)), self.matrix.frame
+        buffer, scratch = np.empty((2, most, frame.cells.size), frame.dtype)
         for rows in blocks.rows:
             if self.watch.stopped.is_set():
                 break
-            block = Block(self.matrix, rows, self.matrix.read(rows, buffer))
+            block = Block(self.matrix, rows, self.matrix.read(rows, buffer[: len(rows)]), scratch[: len(rows)])
             for job, tally in zip(self.jobs, tallies, strict=True):
                 job(block, tally)
             self.watch.advance()

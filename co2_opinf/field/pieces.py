@@ -55,11 +55,11 @@ class GranulePiece:
     def read(self, rows: Ints, out: Floats, reference: Floats | float) -> None:
         values = np.empty(out.shape[1])
         read_plain(self.path, self.offset, values)
-        missing = values == self.fill
-        if missing.any():
-            values[missing] = np.nan
+        if not values.min() > self.fill:
+            values[values == self.fill] = np.nan
         values *= self.factor
-        np.subtract(values, reference, out=out[0], casting="same_kind")
+        values -= reference
+        out[0] = values
 
 
 @dataclass(frozen=True)

@@ -26,14 +26,14 @@ class Baseline:
     def terms(self, steps: Ints) -> Floats:
         return self.design.at(steps)[..., self.columns]
 
-    def at(self, steps: Ints) -> Floats:
-        return self.terms(steps).astype(self.maps.dtype) @ self.maps
+    def at(self, steps: Ints, out: Floats | None = None) -> Floats:
+        return np.matmul(self.terms(steps).astype(self.maps.dtype), self.maps, out=out)
 
-    def anomalies(self, steps: Ints, snapshots: Floats) -> Floats:
-        """(k, n) snapshots minus the baseline, as a new array."""
+    def anomalies(self, steps: Ints, snapshots: Floats, out: Floats | None = None) -> Floats:
+        """(k, n) snapshots minus the baseline, in `out` or a new array."""
         if len(self.maps) == 1:
-            return snapshots - self.maps
-        fitted = self.at(steps)
+            return np.subtract(snapshots, self.maps, out=out)
+        fitted = self.at(steps, out)
         return np.subtract(snapshots, fitted, out=fitted)
 
     def filled(self, steps: Ints, snapshots: Floats) -> Floats:

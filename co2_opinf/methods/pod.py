@@ -82,7 +82,7 @@ def _multiply(
     baseline: Baseline, filler: Baseline | None, directions: Floats, block: Block, tally: Tally
 ) -> None:
     values = filler.filled(block.steps, block.values) if filler and block.has_gaps else block.values
-    departures = baseline.anomalies(block.steps, values)
+    departures = baseline.anomalies(block.steps, values, block.scratch)
     if block.has_gaps:
         zero_missing(departures)
     coordinates = departures @ directions.T

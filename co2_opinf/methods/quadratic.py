@@ -14,17 +14,24 @@ _STEPS_BETWEEN_CHECKS = 16
 
 
 def right_hand_side(operators: Floats, states: Floats) -> Floats:
-    """c + A q + H (q ⊗ q) for (m, r) states, with one operator matrix or (m, r, d) of them."""
-    first, second = _pairs(states.shape[1])
-    padded = np.concatenate([np.ones((len(states), 1)), states], axis=1)
-    terms = padded.take(first, axis=1) * padded.take(second, axis=1)
-    return terms @ operators.T if operators.ndim == 2 else (operators @ terms[..., None])[..., 0]
+    """c + A q + H (q ⊗ q) for (r, m) states, with one operator matrix or (r, d, m) of them."""
+    first, second = _pairs(len(states))
+    padded = np.empty((1 + len(states), states.shape[1]))
+    padded[0], padded[1:] = 1, states
+    terms = padded.take(first, axis=0)
+    terms *= padded.take(second, axis=0)
+    return operators.dot(terms) if operators.ndim == 2 else np.einsum("rdm,dm->rm", operators, terms)
 
 
 def integrate(
     operators: Floats, states: Floats, steps: int, dt: float, substeps: int, bound: float
 ) -> Iterator[tuple[Ints, Floats]]:
     """Classical Runge-Kutta, with `substeps` in each step of length `dt`.
+
+    Parameters
+    ----------
+    operators : (r, d) or (r, d, m) ndarray
+    states : (m, r) ndarray
 
     Yields
     ------
@@ -33,7 +40,7 @@ def integrate(
     states : (s, a, r) ndarray
         Their next few steps; NaN from the step at which one leaves.
     """
-    members, h = np.arange(len(states)), dt / substeps
+    members, states, h = np.arange(len(states)), states.T.copy(), dt / substeps
     for done in range(0, steps, _STEPS_BETWEEN_CHECKS):
         stretch = np.empty((min(_STEPS_BETWEEN_CHECKS, steps - done), *states.shape))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -45,12 +52,13 @@ def integrate(
                     k4 = right_hand_side(operators, states + h * k3)
                     states = states + h / 6 * (k1 + 2 * (k2 + k3) + k4)
                 stretch[step] = states
-        inside = np.logical_and.accumulate((np.abs(stretch) <= bound).all(axis=2))
+        inside = np.logical_and.accumulate((np.abs(stretch) <= bound).all(axis=1))
+        stretch = stretch.swapaxes(1, 2)
         stretch[~inside] = np.nan
         yield members, stretch
         if not inside[-1].all():
-            members, states = members[inside[-1]], states[inside[-1]]
-            operators = operators if operators.ndim == 2 else operators[inside[-1]]
+            members, states = members[inside[-1]], states.compress(inside[-1], axis=1)
+            operators = operators if operators.ndim == 2 else operators.compress(inside[-1], axis=2)
             if members.size == 0:
                 return
 

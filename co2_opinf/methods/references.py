@@ -102,7 +102,7 @@ def fit_damped(survey: Survey) -> Plan[Fit]:
 def _collect_pairs(baseline: Baseline, block: Block, tally: Tally) -> None:
     """Area-weighted sums over pairs of anomalies that are one step apart."""
     matrix, weights = block.matrix, block.matrix.frame.weights
-    anomalies = baseline.anomalies(block.steps, block.values)
+    anomalies = baseline.anomalies(block.steps, block.values, block.scratch)
     previous = np.maximum(block.rows[:1] - 1, 0)
     lead_in = baseline.anomalies(matrix.steps[previous], matrix.read(previous))
     adjacent = np.diff(block.steps, prepend=matrix.steps[previous]) == 1

@@ -177,8 +177,7 @@ def _collect(design: Design, directions: Floats, sampled: Ints, block: Block, ta
     tally.collect("sample", values[:, sampled])
     counts = np.full(values.shape[1], len(values))
     if block.has_gaps:
-        present = ~np.isnan(values)
-        counts, values = np.count_nonzero(present, axis=0), np.where(present, values, 0)
+        counts, values = counts - block.missing.sum(axis=0, dtype=np.int16), block.zero_filled
     tally.add("counts", counts)
     factors = values @ directions.T
     tally.collect("factors", factors)
@@ -187,8 +186,7 @@ def _collect(design: Design, directions: Floats, sampled: Ints, block: Block, ta
 
 
 def _collect_gaps(design: Design, gappy: Ints, block: Block, tally: Tally) -> None:
-    present = ~np.isnan(block.values)
     tally.collect("filled", block.filled)
     pairs, dtype = pair_products(design.at(block.steps)), block.values.dtype
     grams = tally.total("grams", (pairs.shape[1], gappy.size), dtype)
-    accumulate(grams, pairs, present.take(gappy, axis=1).astype(dtype))
+    accumulate(grams, pairs, (~block.missing.take(gappy, axis=1)).astype(dtype))

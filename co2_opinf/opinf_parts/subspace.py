@@ -12,6 +12,7 @@ from co2_opinf.errors import DivergenceError
 
 _MOST_PASSES = 500
 _RANDOM_DIRECTIONS = 2
+_BEST_SHRINKING = 0.1
 # So many columns of a block stay in the processor's cache.
 _TILE = 4096
 
@@ -69,7 +70,7 @@ class SubspaceIteration:
         strongest = strongest[: self._width - _RANDOM_DIRECTIONS]
         # Random directions find a mode that the start happens to miss.
         shape = (self._width - len(strongest), start.shape[1])
-        extra = np.random.default_rng(seed).standard_normal(shape).astype(start.dtype)
+        extra = np.random.default_rng(seed).standard_normal(shape, np.float32).astype(start.dtype)
         self._pending = np.concatenate([strongest, _new_directions(extra, strongest)])
 
     @property
@@ -98,12 +99,18 @@ class SubspaceIteration:
         shares = self._energies[: self._width] / size
         misfits = self._images[: self._width] / basis.dtype.type(size)
         misfits -= shares[:, None].astype(basis.dtype) * self._basis[: self._width]
-        norms = np.linalg.norm(misfits, axis=1).astype(float)
+        norms = np.sqrt(np.einsum("ij,ij->i", misfits, misfits)).astype(float)
+        telling = norms > self._rounding
         # An energy is off by about misfit² / gap, where the gap is to the modes outside the search.
-        gaps = np.maximum(shares - shares[-1], norms)
-        settled = (norms**2 <= self._tolerance * shares * gaps) | (norms <= self._rounding)
-        wanted = np.zeros_like(settled) if settled[: self._count].all() else norms > self._rounding
-        self._pending = _new_directions(misfits[wanted], self._basis)
+        # `result` shrinks that again by the ratio of their energy to the mode's own.
+        outside = shares[max(len(shares) - 1 - _RANDOM_DIRECTIONS, min(self._count, len(shares) - 1))]
+        gaps = np.maximum(shares - outside, norms)
+        shrunk = np.maximum(outside, _BEST_SHRINKING * shares)
+        settled = ~telling | (norms**2 * shrunk <= self._tolerance * shares**2 * gaps)
+        done = settled[: self._count].all()
+        self._pending = misfits[:0] if done else _new_directions(misfits[telling], self._basis)
+        misfits[norms < 10 * self._rounding] = 0
+        self._misfits = misfits
         self._passes += 1
         if self._passes >= _MOST_PASSES and not self.converged:
             raise DivergenceError(
@@ -113,14 +120,23 @@ class SubspaceIteration:
     def result(self) -> tuple[Floats, Floats]:
         """The (r, n) modes, orthonormal under the weights, and the snapshots' (k, r) coordinates.
 
-        Each mode's entry of largest size is positive.
+        Each mode's entry of largest size is positive. The modes are the SVD of the snapshots as
+        seen through the last pass's coordinates, which is half a pass ahead for nothing.
         """
         assert self._coordinates is not None
-        rank = np.count_nonzero(self._energies > self._rounding * self._energies[0])
-        count = min(self._count, int(rank))
-        modes = self._basis[:count] / self._root
-        signs = np.sign(modes[np.arange(count), np.abs(modes).argmax(axis=1)])
-        return modes * signs[:, None], self._coordinates[:, :count] * signs
+        energies = self._energies[: self._width]
+        rank = int(np.count_nonzero(energies > self._rounding * energies[0]))
+        if rank == 0:
+            return self._basis[:0], self._coordinates[:, :0]
+        roots, misfits = np.sqrt(energies[:rank] / energies[0]), self._misfits[:rank]
+        overlaps = np.diag(roots**2) + misfits @ misfits.T / np.outer(roots, roots)
+        shares, mixes = np.linalg.eigh(overlaps)
+        sizes, mixes = np.sqrt(shares[::-1][: self._count]), mixes[:, ::-1][:, : self._count]
+        modes = (mixes.T * roots / sizes[:, None]).astype(misfits.dtype) @ self._basis[:rank]
+        modes += (mixes.T / roots / sizes[:, None]).astype(misfits.dtype) @ misfits
+        modes /= self._root
+        signs = np.sign(modes[np.arange(len(modes)), np.abs(modes).argmax(axis=1)])
+        return modes * signs[:, None], (self._coordinates[:, :rank] / roots) @ mixes * (sizes * signs)
 
 
 def _unit_size(rows: Floats) -> Floats:

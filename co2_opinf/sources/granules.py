@@ -7,13 +7,12 @@ file is scanned once with h5py's low-level calls, which also say where its value
 import os
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
 
-import cftime
 import numpy as np
-from h5py import h5a, h5d, h5f, h5s
+from h5py import h5a, h5d, h5f, h5p, h5s, h5t
 from numpy.typing import NDArray
 
 from co2_opinf.errors import DataError
@@ -25,6 +24,8 @@ PAPER_START, PAPER_END = "2015-01-01", "2021-10-30"
 FULL_GRID = (361, 576)
 
 _PRODUCT = re.compile(r"oco2_GEOS_L3CO2_(day|month)", re.IGNORECASE)
+_NO_CHUNK_CACHE = h5p.create(h5p.FILE_ACCESS)
+_NO_CHUNK_CACHE.set_cache(0, 0, 0, 0)
 
 
 def granule_name(day: datetime) -> str:
@@ -66,7 +67,7 @@ def scan_granule(path: Path) -> Granule:
         If the file is cut short, is of another kind, or lacks XCO2, its grid or its date.
     """
     try:
-        file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY)
+        file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _NO_CHUNK_CACHE)
         try:
             return _read_header(file, path)
         finally:
@@ -92,7 +93,7 @@ def _read_header(file: h5f.FileID, path: Path) -> Granule:
     lat, lon = _values(h5d.open(file, b"lat")), _values(h5d.open(file, b"lon"))
     if xco2.shape != (1, lat.size, lon.size):
         raise ValueError(f"{VARIABLE} has shape {xco2.shape}")
-    stamp = cftime.num2pydate(_values(time).item(), _attribute(time, b"units"))
+    stamp = _stamp(_values(time).item(), _attribute(time, b"units"))
     layout = _shared(
         lat.tobytes(),
         lon.tobytes(),
@@ -113,16 +114,23 @@ def _shared(*layout: object) -> tuple[object, ...]:
 def _plain_offset(xco2: h5d.DatasetID) -> int | None:
     storage = xco2.get_create_plist()
     packed = h5a.exists(xco2, b"scale_factor") or h5a.exists(xco2, b"add_offset")
-    if packed or storage.get_nfilters() or xco2.dtype != np.dtype("=f8"):
+    if packed or storage.get_nfilters() or not xco2.get_type().equal(h5t.NATIVE_DOUBLE):
         return None
     if storage.get_layout() != h5d.CHUNKED:
         return xco2.get_offset()
     return xco2.get_chunk_info(0).byte_offset if storage.get_chunk() == xco2.shape else None
 
 
+def _stamp(value: float, units: str) -> datetime:
+    # cftime takes longer over this than HDF5 takes to open the file.
+    unit, origin = units.split(" since ")
+    numbers = map(int, re.findall(r"\d+", origin)[:6])
+    return datetime(*numbers) + timedelta(**{unit.strip().lower(): value})  # type: ignore[arg-type]
+
+
 def _values(dataset: h5d.DatasetID) -> NDArray[np.float64]:
     values = np.empty(dataset.shape)
-    dataset.read(h5s.ALL, h5s.ALL, values)
+    dataset.read(h5s.ALL, h5s.ALL, values, h5t.NATIVE_DOUBLE)
     return values
 
 
@@ -130,7 +138,12 @@ def _attribute(owner: h5f.FileID | h5d.DatasetID, name: bytes) -> str:
     if not h5a.exists(owner, name):
         return ""
     attribute = h5a.open(owner, name)
-    value = np.empty(attribute.shape, attribute.dtype)
-    attribute.read(value)
-    item = value.item()
-    return item.decode() if isinstance(item, bytes) else str(item)
+    stored = attribute.get_type()
+    if stored.get_class() == h5t.STRING and stored.is_variable_str():
+        value = np.empty(attribute.shape, attribute.dtype)
+        attribute.read(value)
+        return value.item().decode()
+    # Bytes as they are stored: h5py is slow to work out a type.
+    raw = np.empty((), f"V{attribute.get_storage_size()}")
+    attribute.read(raw, stored)
+    return raw.tobytes().rstrip(b"\0").decode("latin-1")

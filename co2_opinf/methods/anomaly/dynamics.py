@@ -150,11 +150,12 @@ class Dynamics:
     def _quadratic_paths(self, starts: Floats, leads: Ints, paths: Floats) -> Floats:
         modes = len(self.quadratic)
         if modes:
-            states = np.clip(starts[:, :modes], *self.box)
+            lowest, highest = self.box[..., None]
+            states = starts[:, :modes].T.clip(lowest, highest)
             for index, gap in enumerate(np.diff(leads[leads <= _QUADRATIC_REACH], prepend=0)):
                 for _ in range(gap):
-                    states = np.clip(right_hand_side(self.quadratic, states), *self.box)
-                paths[:, index, :modes] = states
+                    states = np.minimum(np.maximum(right_hand_side(self.quadratic, states), lowest), highest)
+                paths[:, index, :modes] = states.T
         return paths
 
 

@@ -67,7 +67,8 @@ def fit_anomaly(
     noise = missed @ frame.weights * len(steps) / np.maximum(energies, 1e-300)
     basis = Modes(pod.modes, np.minimum(noise, 1))
     training = History(steps, pod.latent)
-    if survey.has_gaps:
+    # Only on a small record without gaps are the POD's own coordinates those of `encode`.
+    if survey.has_gaps or not survey.is_small:
         training = History(steps, (yield partial(_encode, baseline, basis))["latent"])
 
     dynamics, blend = infer_dynamics(training, structure), validation.blend(structure)
@@ -95,5 +96,5 @@ def _no_anomalies(pod: Decomposition) -> Decomposition:
 
 
 def _encode(baseline: Baseline, basis: Modes, block: Block, tally: Tally) -> None:
-    anomalies = baseline.anomalies(block.steps, block.values)
+    anomalies = baseline.anomalies(block.steps, block.values, block.scratch)
     tally.collect("latent", basis.encode(anomalies, block.matrix.frame.weights))

@@ -15,7 +15,7 @@ DEFAULT_MODES = 5
 # As in opinf's own search, a latent variable has diverged at 5 times the largest in training.
 STABILITY_MARGIN = 5.0
 
-_ENERGY_TOLERANCE = 1e-3
+_ENERGY_TOLERANCE = 5e-4
 _EXTRA_STABLE_SHARE = 0.25
 # Runge-Kutta's error is then below 1e-7 for each radian of the fastest motion.
 _RADIANS_PER_SUBSTEP = 0.05
@@ -39,6 +39,9 @@ def fit_paper(
 
     lowest, highest = survey.extremes
     steps, latent = survey.matrix.steps, pod.latent * 2 / (highest - lowest)
+    # The run starts exactly where the ROM puts the first snapshot.
+    first = filler.filled(steps[:1], survey.probes[:1])[0] - mean.maps[0]
+    latent[0] = pod.modes @ first.astype(float) * 2 / (highest - lowest)
     span, largest = int(steps[-1] - steps[0]), float(np.abs(latent).max())
     horizon, bound = span + int(_EXTRA_STABLE_SHARE * span), STABILITY_MARGIN * largest
     dt = 1 / (survey.frame.clock.year or 1)

@@ -71,8 +71,8 @@ def ranked(
     errors = np.zeros(len(candidates))
     batch = max(1, _BATCH_ENTRIES // candidates[0].operators.size)
     for first in range(0, len(candidates), batch):
-        operators = np.stack([each.operators for each in candidates[first : first + batch]])
-        starts, done = np.tile(latent[0], (len(operators), 1)), 0
+        operators = np.stack([each.operators for each in candidates[first : first + batch]], axis=-1)
+        starts, done = np.tile(latent[0], (operators.shape[-1], 1)), 0
         for members, stretch in integrate(operators, starts, horizon, dt, substeps, bound):
             rows = slice(*np.searchsorted(offsets, [done + 1, done + len(stretch) + 1]))
             misfit = stretch[offsets[rows] - done - 1] - latent[rows, None]

@@ -110,7 +110,9 @@ def over_windows(data, every, pool):
         [f"windows above 1.3, of {len(cases)}", *(ratios > 1.3).sum(axis=0)],
         ["90% band covers", *(f"{value:.1%}" for value in coverages.mean(axis=0))],
     )
-    above = (f"{month(m)} ({r:.2f})" for m, r in zip(starts, ratios.max(axis=1), strict=True) if r > 1.3)
+    above = (
+        f"{month(m)} ({r:.2f})" for m, r in zip(starts, ratios.max(axis=1), strict=True) if r > 1.3
+    )
     print("Windows above 1.3 start in:", ", ".join(above) or "none")
 
 

@@ -8,17 +8,28 @@ from co2_opinf.errors import SettingError
 
 def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
     """`value` if it is an integer from `lowest` to `highest`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not lowest <= int(value) <= highest
+    ):
         raise SettingError(
-            f"{name} must be a whole number from {lowest:,} to the limit of {highest:,}, not {value!r}."
+            f"{name} must be a whole number from {lowest:,} to the limit of {highest:,}, "
+            f"not {value!r}."
         )
     return int(value)
 
 
 def real_number(name: str, value: Any, lowest: float, highest: float) -> float:
     """`value` if it is a number from `lowest` to `highest`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not lowest <= float(value) <= highest:
-        raise SettingError(f"{name} must be a number from {lowest:g} to {highest:g}, not {value!r}.")
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not lowest <= float(value) <= highest
+    ):
+        raise SettingError(
+            f"{name} must be a number from {lowest:g} to {highest:g}, not {value!r}."
+        )
     return float(value)
 
 

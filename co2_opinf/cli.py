@@ -27,7 +27,9 @@ class _Commands(click.Group):
         except (co2_opinf.Error, PermissionError) as error:
             raise click.ClickException(str(error)) from None
         except MemoryError:
-            raise click.ClickException("Out of memory. Use a coarser grid or fewer modes.") from None
+            raise click.ClickException(
+                "Out of memory. Use a coarser grid or fewer modes."
+            ) from None
         finally:
             signal.signal(signal.SIGTERM, earlier)
 
@@ -48,7 +50,9 @@ def _number_or_text(text: str | None) -> Any:
         return text
 
 
-def _assignments(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+def _assignments(
+    ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, Any]:
     if not all("=" in text for text in texts):
         raise click.BadParameter(f"write {option.metavar}.")
     return {name: _number_or_text(value) for name, value in (text.split("=", 1) for text in texts)}
@@ -61,7 +65,9 @@ _dates = _options(
 _field = _options(
     click.option("--variable", metavar="NAME", help="Needed only if the files hold several."),
     _dates,
-    click.option("--modes", type=int, help="POD modes. Default: 5 for paper, validated for anomaly."),
+    click.option(
+        "--modes", type=int, help="POD modes. Default: 5 for paper, validated for anomaly."
+    ),
     click.option("--period", type=float, help="Steps in a cycle, for a time axis without dates."),
 )
 _results = click.option(
@@ -102,11 +108,21 @@ def download(**dates: str | None) -> None:
 @main.command()
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @_field
-@click.option("--train", metavar="T", help="Steps to train on: a count, a fraction, or the last date.")
-@click.option("--method", "methods", multiple=True, metavar="NAME", help="Run only this one; repeatable.")
-@click.option("--lead", "leads", multiple=True, type=int, help="A lead to judge, in steps; repeatable.")
 @click.option(
-    "--set", "fixed", multiple=True, metavar="METHOD.NAME=VALUE", callback=_assignments,
+    "--train", metavar="T", help="Steps to train on: a count, a fraction, or the last date."
+)
+@click.option(
+    "--method", "methods", multiple=True, metavar="NAME", help="Run only this one; repeatable."
+)
+@click.option(
+    "--lead", "leads", multiple=True, type=int, help="A lead to judge, in steps; repeatable."
+)
+@click.option(
+    "--set",
+    "fixed",
+    multiple=True,
+    metavar="METHOD.NAME=VALUE",
+    callback=_assignments,
     help="Fix a setting, such as anomaly.degree=1; repeatable.",
 )
 @_results
@@ -146,7 +162,11 @@ def run(
 @_field
 @click.option("--method", default="anomaly", show_default=True, help="Or paper, or a reference.")
 @click.option(
-    "--set", "fixed", multiple=True, metavar="NAME=VALUE", callback=_assignments,
+    "--set",
+    "fixed",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_assignments,
     help="Fix a setting, such as degree=1; repeatable.",
 )
 @click.option("--out", required=True, metavar="FILE", help="The model file to write.")
@@ -167,13 +187,21 @@ def fit(sources: tuple[str, ...], fixed: dict[str, Any], out: str, **options: An
 @click.argument("model_file", metavar="MODEL")
 @click.option("--steps", type=int, help="How many steps to forecast.")
 @click.option("--until", metavar=_DATE, help="Or the last month or day to forecast.")
-@click.option("--initial", multiple=True, metavar="SOURCE", help="Start from the end of this newer field.")
-@click.option("--quantile", "quantiles", multiple=True, type=float, help="Such as 0.05; repeatable.")
+@click.option(
+    "--initial", multiple=True, metavar="SOURCE", help="Start from the end of this newer field."
+)
+@click.option(
+    "--quantile", "quantiles", multiple=True, type=float, help="Such as 0.05; repeatable."
+)
 @click.option("--members", type=int, help="Size of an ensemble.")
 @click.option("--seed", default=0, show_default=True, help="Seed of the ensemble.")
 @click.option("--out", required=True, metavar="FILE", help="The netCDF file to write.")
 def forecast(
-    model_file: str, initial: tuple[str, ...], quantiles: tuple[float, ...], out: str, **options: Any
+    model_file: str,
+    initial: tuple[str, ...],
+    quantiles: tuple[float, ...],
+    out: str,
+    **options: Any,
 ) -> None:
     """Forecast with a saved model."""
     model = co2_opinf.load_model(model_file)
@@ -193,7 +221,9 @@ def _check_output(out: str, sources: tuple[str, ...]) -> None:
 def _present(result: "Result", out: str | None, command: str | None = None) -> None:
     click.echo(result.summary())
     if out is not None:
-        click.echo(f"\nSaved {result.save(out, command=command)}, with the scores, figures and models.")
+        click.echo(
+            f"\nSaved {result.save(out, command=command)}, with the scores, figures and models."
+        )
 
 
 @contextmanager

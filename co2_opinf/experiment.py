@@ -13,7 +13,7 @@ from co2_opinf.field.matrix import Matrix
 from co2_opinf.field.opening import Source
 from co2_opinf.field.record import Record
 from co2_opinf.field.staging import staged
-from co2_opinf.fitting import open_timed
+from co2_opinf.fitting import import_opinf, open_timed
 from co2_opinf.fitting import train as train_methods
 from co2_opinf.methods.catalogue import METHODS, REFERENCES, Planner, planner
 from co2_opinf.methods.forecaster import Forecaster, History
@@ -81,13 +81,17 @@ def run_experiment(
     record, clock, steps = open_timed(source, variable, start, end, period, progress)
     count = _training_count(train, record)
     chosen_leads = choose_leads(leads, clock, steps[count:])
-    record = staged(record, progress)
-    training = train_methods(record.select(np.arange(count)), steps[:count], clock, planners, progress)
+    record = staged(record, progress, import_opinf)
+    training = train_methods(
+        record.select(np.arange(count)), steps[:count], clock, planners, progress
+    )
     survey, failures = training.survey, {name: str(e) for name, e in training.failures.items()}
 
     matrix = Matrix(record, steps, survey.frame)
     test = matrix.select(np.arange(count, len(matrix)))
-    forecasters: dict[str, Forecaster] = {name: fit.forecaster for name, fit in training.fits.items()}
+    forecasters: dict[str, Forecaster] = {
+        name: fit.forecaster for name, fit in training.fits.items()
+    }
     forecasts = {}
     for name, model in training.models.items():
         try:
@@ -151,7 +155,9 @@ def _training_count(train: object, record: Record) -> int:
         count = int(train)
     elif isinstance(train, Real):
         if not 0 < float(train) <= 1 or isinstance(train, bool):
-            raise SettingError(f"train={train} is not a count of steps, a fraction below 1 or a date.")
+            raise SettingError(
+                f"train={train} is not a count of steps, a fraction below 1 or a date."
+            )
         count = int(float(train) * len(record) + 0.5)
     else:
         last = position_of(train, record.calendar, "train")[1]

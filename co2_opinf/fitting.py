@@ -81,10 +81,15 @@ def fit(
     """
     planners = {method: planner(method, modes, settings)}
     record, clock, steps = open_timed(source, variable, start, end, period, progress)
-    training = train(staged(record, progress), steps, clock, planners, progress)
+    training = train(staged(record, progress, import_opinf), steps, clock, planners, progress)
     if training.failures:
         raise training.failures[method]
     return training.models[method]
+
+
+def import_opinf() -> None:
+    """A second's work that has to be done sometime, and so fills a wait."""
+    import_module("opinf")
 
 
 def library_versions() -> dict[str, str]:
@@ -107,14 +112,18 @@ def open_timed(
 
         dates = {name: date for name, date in (("start", start), ("end", end)) if date is not None}
         source = fetch_granules(**dates, progress=progress)
-    record = open_record(source, variable, meanwhile=lambda: import_module("opinf")).between(start, end)
+    record = open_record(source, variable, meanwhile=import_opinf).between(start, end)
     check_length(len(record))
     clock, steps = infer_clock(record.stamps, record.calendar)
     return record, replace(clock, period=period), steps
 
 
 def train(
-    record: Record, steps: Ints, clock: Clock, planners: Mapping[str, Planner], progress: bool | None
+    record: Record,
+    steps: Ints,
+    clock: Clock,
+    planners: Mapping[str, Planner],
+    progress: bool | None,
 ) -> Training:
     """Fit every planner to `record`, in shared passes."""
     surveyed = survey(record, steps, clock, progress)
@@ -143,5 +152,7 @@ def train(
         models[name] = Model(
             name, fit.settings, provenance, record.sources, matrix.frame, fit.forecaster, start
         )
-    failures = {name: error for name, error in outcomes.items() if isinstance(error, DivergenceError)}
+    failures = {
+        name: error for name, error in outcomes.items() if isinstance(error, DivergenceError)
+    }
     return Training(surveyed, fits, models, failures)

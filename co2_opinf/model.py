@@ -133,11 +133,13 @@ class Model(model_file.Contents):
         diverged = ~np.isfinite(coefficients).all(axis=1)
         if diverged.any():
             raise DivergenceError(
-                f"The '{self.method}' forecast diverges at "
-                f"{self.frame.clock.label(targets[diverged][0])}, after {diverged.argmax():,} steps. "
+                f"The '{self.method}' forecast diverges at its step {diverged.argmax() + 1:,}, "
+                f"{self.frame.clock.label(targets[diverged][0])}. "
                 "Forecast fewer steps, or use the method 'anomaly'."
             )
-        start_maps = forecaster.start_maps(start.snapshot_steps, start.snapshots, self.frame.weights)
+        start_maps = forecaster.start_maps(
+            start.snapshot_steps, start.snapshots, self.frame.weights
+        )
         return Expansion(forecaster, coefficients, start_maps)
 
     def save(self, path: Destination) -> None:
@@ -150,11 +152,11 @@ class Model(model_file.Contents):
         write_field(forecast, self.frame.grid, title, path, self.sources)
 
     def __repr__(self) -> str:
-        grid, about = self.frame.grid, self.provenance
+        grid, about, step = self.frame.grid, self.provenance, self.frame.clock.step_label
         lines = [
             f"<co2_opinf.Model '{self.method}'{' of SYNTHETIC data' if grid.is_synthetic else ''}>",
             f"  field:    {grid.label}, {grid.sizes}",
-            f"  trained:  {about['first']} to {about['last']}, steps of {self.frame.clock.step_label}",
+            f"  trained:  {about['first']} to {about['last']}, steps of {step}",
             f"  settings: {settings_text(self.settings)}",
         ]
         if self.energy.size:
@@ -189,9 +191,13 @@ class Model(model_file.Contents):
         if quantiles is not None and members is not None:
             raise SettingError("Ask for quantiles or for members, not for both at once.")
         if not isinstance(self.forecaster, Anomaly):
-            raise SettingError(f"'{self.method}' has no uncertainty. Fit the method 'anomaly' for that.")
+            raise SettingError(
+                f"'{self.method}' has no uncertainty. Fit the method 'anomaly' for that."
+            )
         if members is None:
-            levels = [real_number("A quantile", q, 1e-9, 1 - 1e-9) for q in np.ravel(quantiles).tolist()]
+            levels = [
+                real_number("A quantile", q, 1e-9, 1 - 1e-9) for q in np.ravel(quantiles).tolist()
+            ]
             whole_number("The number of quantiles", len(levels), 1, MAX_MEMBERS)
             name, values, attrs = "quantile", np.array(levels), {"long_name": "quantile"}
         else:
@@ -200,7 +206,9 @@ class Model(model_file.Contents):
             name, values = "member", np.arange(members, dtype=np.int32)
             attrs = {"long_name": "ensemble member", "standard_name": "realization"}
         if name in self.frame.grid.dims:
-            raise SettingError(f"The field has a dimension '{name}' already. Rename it, and fit again.")
+            raise SettingError(
+                f"The field has a dimension '{name}' already. Rename it, and fit again."
+            )
         return xr.Variable(name, values, attrs | {"units": "1"}, {"_FillValue": None})
 
 
@@ -235,10 +243,18 @@ def settings_text(settings: dict[str, Any]) -> str:
 
 
 def _quantiles(
-    mean: Expansion, offsets: Floats, variances: Floats, maps: Floats, levels: slice, steps: slice, columns: Any
+    mean: Expansion,
+    offsets: Floats,
+    variances: Floats,
+    maps: Floats,
+    levels: slice,
+    steps: slice,
+    columns: Any,
 ) -> Floats:
     deviations = np.sqrt(variances[steps] @ maps[:, columns] ** 2)
-    return (mean(levels, steps, columns) + offsets[levels, None, None] * deviations).astype(maps.dtype)
+    return (mean(levels, steps, columns) + offsets[levels, None, None] * deviations).astype(
+        maps.dtype
+    )
 
 
 def _members(

@@ -47,7 +47,9 @@ class Contents:
 
 def write(model: Contents, path: Destination) -> None:
     if model.method not in METHODS:
-        raise SettingError("Your own ROM has no model file. Save its parts with opinf's own save().")
+        raise SettingError(
+            "Your own ROM has no model file. Save its parts with opinf's own save()."
+        )
     frame, grid = model.frame, model.frame.grid
     variables = {
         f"{_PREFIX}_cells": xr.Variable(f"{_PREFIX}_cell", frame.cells),
@@ -92,7 +94,10 @@ def read(path: Destination) -> Contents:
     if not file.is_file():
         raise ModelFileError(f"There is no model file {file}. Make one with fit.")
     try:
-        with reading(str(file)), xr.open_dataset(file, engine="netcdf4", decode_cf=False) as dataset:
+        with (
+            reading(str(file)),
+            xr.open_dataset(file, engine="netcdf4", decode_cf=False) as dataset,
+        ):
             _check_version(dataset, file)
             dataset.load()
         text = dataset.attrs[_DESCRIPTION]
@@ -108,7 +113,9 @@ def read(path: Destination) -> Contents:
 
 def _check_version(dataset: xr.Dataset, file: Path) -> None:
     if _VERSION not in dataset.attrs or f"{_PREFIX}_field" not in dataset:
-        raise ModelFileError(f"{file} is netCDF, but not a co2_opinf model file. Make one with fit.")
+        raise ModelFileError(
+            f"{file} is netCDF, but not a co2_opinf model file. Make one with fit."
+        )
     version = int(dataset.attrs[_VERSION])
     if version > FORMAT_VERSION:
         raise ModelFileError(
@@ -128,7 +135,9 @@ def _contents(description: dict[str, Any], dataset: xr.Dataset) -> Contents:
         **tupled(description["grid"]),
         attrs=dataset[f"{_PREFIX}_field"].attrs,
         time_attrs=dataset[f"{_PREFIX}_time"].attrs,
-        coords=xr.Dataset(variables(description["grid_variables"]), variables(description["coordinates"])),
+        coords=xr.Dataset(
+            variables(description["grid_variables"]), variables(description["coordinates"])
+        ),
     )
     clock = tupled(description["clock"])
     clock["calendar"] = clock["calendar"] and Calendar(**clock["calendar"])
@@ -145,7 +154,9 @@ def _contents(description: dict[str, Any], dataset: xr.Dataset) -> Contents:
     )
 
 
-def _flatten(part: Any, path: str, variables: dict[str, xr.Variable], numbers: dict[str, Any]) -> None:
+def _flatten(
+    part: Any, path: str, variables: dict[str, xr.Variable], numbers: dict[str, Any]
+) -> None:
     hints = get_type_hints(type(part), include_extras=True)
     for field in fields(part):
         name, value, hint = f"{path}_{field.name}", getattr(part, field.name), hints[field.name]
@@ -173,5 +184,7 @@ def _checksum(description: str, dataset: xr.Dataset, names: list[str]) -> str:
     total = zlib.crc32(description.encode())
     for name in names:
         values = dataset.variables[name].values
-        total = zlib.crc32(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).ravel(), total)
+        total = zlib.crc32(
+            np.ascontiguousarray(values, values.dtype.newbyteorder("<")).ravel().data, total
+        )
     return f"{total:08x}"

@@ -65,10 +65,16 @@ class Outcome:
 
         If a method diverged, its row is NaN, and a column ``note`` says so.
         """
-        table = pd.DataFrame(np.nan, pd.Index(self.methods, name="method"), ["rmse", "bias", "nrmse"])
+        table = pd.DataFrame(
+            np.nan, pd.Index(self.methods, name="method"), ["rmse", "bias", "nrmse"]
+        )
         for name in self.methods:
             if sums := self.verification.forecasts.get(name):
-                table.loc[name] = sums.rmse, sums.bias, sums.plain_rmse / (self.verification.data_range or np.nan)
+                table.loc[name] = (
+                    sums.rmse,
+                    sums.bias,
+                    sums.plain_rmse / (self.verification.data_range or np.nan),
+                )
         if self.failures:
             table["note"] = [self.failures.get(name, "") for name in self.methods]
         return table
@@ -92,10 +98,17 @@ class Outcome:
                 attrs[name]["comment"] = f"from a seeded sample of {restarts.sampled_cells:,} cells"
         counts = [len(sums.area) for sums in next(iter(restarts.errors.values()), [])]
         return xr.Dataset(
-            {name: (("method", "lead"), np.array(rows), attrs[name]) for name, rows in tables.items()},
+            {
+                name: (("method", "lead"), np.array(rows), attrs[name])
+                for name, rows in tables.items()
+            },
             {
                 "method": self.methods,
-                "lead": ("lead", restarts.leads, {"long_name": f"steps of {self.frame.clock.step_label}"}),
+                "lead": (
+                    "lead",
+                    restarts.leads,
+                    {"long_name": f"steps of {self.frame.clock.step_label}"},
+                ),
                 "origins": ("lead", np.array(counts, int), {"long_name": "number of forecasts"}),
             },
             file_attributes(grid, f"Skill of restarted forecasts of {grid.label}"),

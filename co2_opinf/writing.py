@@ -21,7 +21,9 @@ def check_destination(path: Destination, inputs: Iterable[Destination] = ()) -> 
     for source in map(Path, inputs):
         same = exists and source.exists() and target.samefile(source)
         if same or (source.is_dir() and source.resolve() in resolved.parents):
-            raise OutputError(f"Writing {target} would overwrite the input {source}. Choose another name.")
+            raise OutputError(
+                f"Writing {target} would overwrite the input {source}. Choose another name."
+            )
     return target
 
 

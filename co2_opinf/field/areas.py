@@ -45,7 +45,7 @@ def cell_areas(grid: xr.Dataset, measures: list[str]) -> tuple[xr.Variable, str]
             steradians = np.cos(np.radians(lat.values.astype(float)))
         areas = xr.Variable(lat.dims, steradians)
     elif lat.ndim > 1:
-        areas = np.cos(np.radians(lat.variable.astype(float)))
+        areas = xr.Variable(lat.dims, np.cos(np.radians(lat.values.astype(float))))
     else:
         if lat_bounds is None:
             lat_bounds = _halfway_bounds(lat.values.astype(float))

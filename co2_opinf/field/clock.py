@@ -55,7 +55,7 @@ class Clock:
     @property
     def year(self) -> float | None:
         """Steps in a year, or in the user's period."""
-        return self.period or (self.calendar and self.calendar.year / self.step_length)
+        return self.period or (self.calendar.year / self.step_length if self.calendar else None)
 
     @property
     def cycles(self) -> list[float]:
@@ -70,7 +70,9 @@ class Clock:
         if self.month_offsets:
             count, unit = (self.step / 12, "year") if self.step % 12 == 0 else (self.step, "month")
         else:
-            count, unit = (self.step / DAY, "day") if self.step >= DAY else (self.step / 3600, "hour")
+            count, unit = (
+                (self.step / DAY, "day") if self.step >= DAY else (self.step / 3600, "hour")
+            )
         return f"{count:.4g} {unit}{'' if count == 1 else 's'}"
 
     def stamps(self, steps: Ints) -> Floats:
@@ -113,7 +115,7 @@ class Clock:
         return steps
 
     def until(self, date: object, last: int, most: int) -> Ints:
-        """The steps in season after step `last`, to the end of `date`; cut off soon after `most`."""
+        """The steps in season after step `last`, to the end of `date` or soon past `most`."""
         end = position_of(date, self.calendar, "until")[1]
         # The start of the next year is a late enough bound in any calendar.
         bound = (end // 10_000 - 1969) * self.calendar.year + 20 * DAY if self.calendar else end
@@ -228,4 +230,4 @@ def _one_per_month(months: Ints, stamps: Floats, calendar: Calendar) -> bool:
 
 
 def _anchors(calendar: Calendar, months: Ints, anchor: tuple[int, int]) -> Floats:
-    return sum(calendar.month_starts(months + shift) for shift in anchor) / np.float64(2)
+    return np.mean([calendar.month_starts(months + shift) for shift in anchor], axis=0)

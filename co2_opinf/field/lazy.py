@@ -55,7 +55,9 @@ def read_directly(record: Record, array: xr.DataArray) -> Record:
     )
 
 
-def computed_values(grid: Grid, members: int, steps: int, dtype: np.dtype[Any], evaluate: Evaluate) -> Any:
+def computed_values(
+    grid: Grid, members: int, steps: int, dtype: np.dtype[Any], evaluate: Evaluate
+) -> Any:
     """(members, steps, *grid.shape) values: NumPy if they are few, else Dask."""
     values = _ComputedValues((members, steps, *grid.shape), dtype, evaluate)
     if prod(values.shape) <= _EAGER_VALUES:
@@ -84,7 +86,11 @@ def labelled(
     coords = {name: variable.copy() for name, variable in grid.coords.coords.variables.items()}
     attrs, encoding = dict(grid.attrs), {}
     for link in ("grid_mapping", "cell_measures"):
-        names = [name for name in str(attrs.get(link, "")).replace(":", " ").split() if name in grid.coords]
+        names = [
+            name
+            for name in str(attrs.get(link, "")).replace(":", " ").split()
+            if name in grid.coords
+        ]
         text = attrs.pop(link, None)
         if names:
             encoding[link] = text

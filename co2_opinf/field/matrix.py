@@ -106,11 +106,15 @@ class Matrix:
         out = np.empty((len(rows), frame.cells.size), frame.dtype) if out is None else out
         if frame.cells.size == frame.grid.size:
             return self.record.read(rows, frame.reference, out)
-        whole = np.empty((min(len(rows), 1 + _MASKING_VALUES // frame.grid.size), frame.grid.size), frame.dtype)
+        whole = np.empty(
+            (min(len(rows), 1 + _MASKING_VALUES // frame.grid.size), frame.grid.size), frame.dtype
+        )
         for start in range(0, len(rows), len(whole)):
             some = rows[start : start + len(whole)]
             self.record.read(some, self._grid_reference, whole[: len(some)])
-            whole[: len(some)].take(frame.cells, axis=1, out=out[start : start + len(some)], mode="clip")
+            whole[: len(some)].take(
+                frame.cells, axis=1, out=out[start : start + len(some)], mode="clip"
+            )
         return out
 
 

@@ -44,7 +44,12 @@ class _Part:
     cadence: str | None = None
 
 
-def open_record(source: Source, variable: str | None, onto: Grid | None = None, meanwhile: Callable[[], object] | None = None) -> Record:
+def open_record(
+    source: Source,
+    variable: str | None,
+    onto: Grid | None = None,
+    meanwhile: Callable[[], object] | None = None,
+) -> Record:
     """Open `source` without reading its values.
 
     Parameters
@@ -68,7 +73,9 @@ def open_record(source: Source, variable: str | None, onto: Grid | None = None, 
 
 def _decoded(dataset: xr.Dataset) -> xr.Dataset:
     packing = {"_FillValue", "missing_value", "scale_factor", "add_offset"}
-    stacked = [dim for dim, index in dataset.indexes.items() if dim in dataset.dims and index.nlevels > 1]
+    stacked = [
+        dim for dim, index in dataset.indexes.items() if dim in dataset.dims and index.nlevels > 1
+    ]
     dataset = dataset.reset_index(stacked) if stacked else dataset
     if not any(packing & set(array.attrs) for array in dataset.data_vars.values()):
         return dataset
@@ -77,7 +84,12 @@ def _decoded(dataset: xr.Dataset) -> xr.Dataset:
         return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
 
 
-def _file_parts(paths: list[Path], variable: str | None, onto: Grid | None, meanwhile: Callable[[], object] | None) -> list[_Part]:
+def _file_parts(
+    paths: list[Path],
+    variable: str | None,
+    onto: Grid | None,
+    meanwhile: Callable[[], object] | None,
+) -> list[_Part]:
     # Of granules that are laid out alike, only the first has to go through xarray.
     scanned = scan_granules(paths, meanwhile) if variable in (None, granules.VARIABLE) else []
     plain = {each.path: each for each in scanned if each.cadence and each.offset is not None}
@@ -165,7 +177,9 @@ def _array_part(dataset: xr.Dataset, name: Hashable, path: Path | None = None) -
     if array.size == 0:
         raise DataError(f"{label} is empty: its sizes are {dict(array.sizes)}.")
     if array[time].ndim == 0:
-        array = array.expand_dims(str(time)).assign_coords({time: array[time].variable.set_dims([str(time)])})
+        array = array.expand_dims(str(time)).assign_coords(
+            {time: array[time].variable.set_dims([str(time)])}
+        )
     (time_dim,) = array[time].dims
     with reading(label):
         stamps, calendar = read_stamps(array[time], label)
@@ -176,7 +190,11 @@ def _array_part(dataset: xr.Dataset, name: Hashable, path: Path | None = None) -
     variable.encoding = {**array.encoding, "time_is_not_first": array.dims[0] != time_dim}
     piece = ArrayPiece(label, variable, file=dataset if path else None)
     is_granule = name == granules.VARIABLE and len(stamps) == 1
-    cadence = granules.cadence_of(str(dataset.attrs.get("ShortName")), path) if path and is_granule else None
+    cadence = (
+        granules.cadence_of(str(dataset.attrs.get("ShortName")), path)
+        if path and is_granule
+        else None
+    )
     if cadence and grid.units != "ppm":
         piece = replace(piece, factor=granules.PPM_PER_MOLE_FRACTION)
         grid = replace(grid, attrs={**grid.attrs, "units": "ppm"})

@@ -41,7 +41,11 @@ def write_field(
     dataset = array.to_dataset(name=array.name or "forecast").copy()
     for name, coord in grid.coords.coords.variables.items():
         bounds = coord.attrs.get("bounds")
-        if bounds in grid.coords and name in dataset.coords and coord.equals(dataset.variables[name]):
+        if (
+            bounds in grid.coords
+            and name in dataset.coords
+            and coord.equals(dataset.variables[name])
+        ):
             dataset[bounds] = grid.coords.variables[bounds].copy()
             dataset[bounds].encoding = {"_FillValue": None, "coordinates": None}
             dataset[name].attrs["bounds"] = bounds

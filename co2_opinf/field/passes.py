@@ -74,7 +74,11 @@ class Block:
     @cached_property
     def filled(self) -> Flags:
         """Which rows have any value."""
-        return ~self.missing.all(axis=1) if self.has_gaps else np.ones(len(self.rows), bool)
+        return (
+            ~np.asarray(self.missing.all(axis=1))
+            if self.has_gaps
+            else np.ones(len(self.rows), bool)
+        )
 
     def describe(self, tally: "Tally") -> None:
         """Tally each cell's extremes, and each row's area mean and whether it has any value."""
@@ -85,7 +89,10 @@ class Block:
         tally.collect("filled", self.filled)
         if self.has_gaps:
             present = np.logical_not(self.missing, out=self.scratch)
-            area, offset = (present @ np.stack([weights, weights * (frame.reference - level)], 1).astype(values.dtype)).T
+            area, offset = (
+                present
+                @ np.stack([weights, weights * (frame.reference - level)], 1).astype(values.dtype)
+            ).T
             departure = (self.zero_filled @ weights + offset) / np.where(self.filled, area, np.nan)
         else:
             departure = values @ weights
@@ -186,7 +193,9 @@ def share_passes(
                 outcomes[name] = error.with_traceback(None)
         if jobs:
             label = f"Fitting {', '.join(jobs)}"
-            answers = dict(zip(jobs, run_pass(matrix, [*jobs.values()], label, progress), strict=True))
+            answers = dict(
+                zip(jobs, run_pass(matrix, [*jobs.values()], label, progress), strict=True)
+            )
     return {name: outcomes[name] for name in plans}
 
 
@@ -240,7 +249,9 @@ class _Work:
         for rows in blocks.rows:
             if self.watch.stopped.is_set():
                 break
-            block = Block(self.matrix, rows, self.matrix.read(rows, buffer[: len(rows)]), scratch[: len(rows)])
+            block = Block(
+                self.matrix, rows, self.matrix.read(rows, buffer[: len(rows)]), scratch[: len(rows)]
+            )
             for job, tally in zip(self.jobs, tallies, strict=True):
                 job(block, tally)
             self.watch.advance()

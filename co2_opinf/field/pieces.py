@@ -153,9 +153,9 @@ def _undecoded_fills(variable: xr.Variable) -> list[tuple[float, float]]:
     if stored.kind == "f":
         # xarray misses a float64 attribute on float32 data.
         declared = np.ravel(encoding.get("missing_value", [])).astype(float).tolist()
-        fills = [default_fillvals["f4"], *(v for v in declared if 0 < abs(v) < 3e38)]
+        fills = [float(default_fillvals["f4"]), *(v for v in declared if 0 < abs(v) < 3e38)]
         return [(fill, 1e-7 * abs(fill)) for fill in fills]
     if "_FillValue" in encoding or stored.itemsize == 1:
         return []
     scale, offset = float(encoding.get("scale_factor", 1)), float(encoding.get("add_offset", 0))
-    return [(default_fillvals[stored.str[1:]] * scale + offset, abs(scale) / 2)]
+    return [(float(default_fillvals[stored.str[1:]]) * scale + offset, abs(scale) / 2)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -103,7 +104,9 @@ class Record:
             )
         return self.select(rows)
 
-    def read(self, rows: Ints, reference: Floats | float = 0.0, out: Floats | None = None) -> Floats:
+    def read(
+        self, rows: Ints, reference: Floats | float = 0.0, out: Floats | None = None
+    ) -> Floats:
         """(len(rows), cells) snapshots minus `reference`, with NaN where they are missing."""
         if out is None:
             out = np.empty((len(rows), self.grid.size))
@@ -115,7 +118,7 @@ class Record:
         """Each stretch of `rows` that lies in one piece: the piece, its start and its stop."""
         owners = self.piece_of[rows]
         edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
-        return [(self.pieces[owners[a]], a, b) for a, b in zip(edges, edges[1:], strict=False)]
+        return [(self.pieces[owners[a]], a, b) for a, b in pairwise(edges)]
 
     def _require_same_values(self, rows: Ints) -> None:
         first, second = self.read(rows)

@@ -6,10 +6,13 @@ for every block of every pass.
 
 import shutil
 import tempfile
+import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import IO, Any
+from itertools import pairwise, takewhile
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -33,22 +36,36 @@ class _StagedPiece:
 
     def read(self, rows: Ints, out: Floats, reference: Floats | float) -> None:
         # A map that is dropped after each read keeps the file's pages out of our memory.
-        in_memory = isinstance(self.store, np.ndarray)
-        values: Any = self.store if in_memory else np.memmap(self.store, self.dtype, "r", 0, self.shape)
+        values = self.store
+        if not isinstance(values, np.ndarray):
+            values = np.memmap(cast(Any, values), self.dtype, "r", 0, self.shape)
         np.subtract(values[as_slice(rows)], reference, out=out, casting="same_kind")
 
     def write(self, row: int, cell: int, values: Floats) -> None:
         if isinstance(self.store, np.ndarray):
             self.store[row : row + len(values), cell : cell + values.shape[1]] = values
             return
-        for index, snapshot in enumerate(values, start=row):
-            self.store.seek((index * self.shape[1] + cell) * self.dtype.itemsize)
-            self.store.write(np.ascontiguousarray(snapshot, self.dtype).data)
-        self.store.flush()
+        # Whole snapshots lie end to end in the file.
+        stretches = values[None] if values.shape[1] == self.shape[1] else values
+        try:
+            for index, stretch in enumerate(stretches, start=row):
+                self.store.seek((index * self.shape[1] + cell) * self.dtype.itemsize)
+                self.store.write(np.ascontiguousarray(stretch, self.dtype).data)
+            self.store.flush()
+        except OSError as error:
+            raise OutputError(
+                f"The decoded copy in {tempfile.gettempdir()} failed ({error.strerror}). "
+                "Set TMPDIR to a folder with more room."
+            ) from None
 
 
-def staged(record: Record, progress: bool | None) -> Record:
-    """`record` as it is if that reads fast or nothing can hold a copy; else its decoded copy."""
+def staged(
+    record: Record, progress: bool | None, meanwhile: Callable[[], object] = lambda: None
+) -> Record:
+    """`record` as it is if that reads fast or nothing can hold a copy; else its decoded copy.
+
+    Decompression keeps only one core busy, so `meanwhile` is called beside it.
+    """
     stored = [p for p in record.pieces if isinstance(p, ArrayPiece) and not p.in_memory]
     if not stored or active_client():
         return record
@@ -65,16 +82,23 @@ def staged(record: Record, progress: bool | None) -> Record:
         weakref.finalize(copy, file.close)
     else:
         return record
-    with progress_bar("Decoding", size, progress, unit="B", unit_scale=True) as bar:
-        for row, cell, values in _slabs(record):
-            try:
-                copy.write(row, cell, values)
-            except OSError as error:
-                raise OutputError(
-                    f"The decoded copy in {tempfile.gettempdir()} failed ({error.strerror}). "
-                    "Set TMPDIR to a folder with more room."
-                ) from None
+    stopped = threading.Event()
+    bar = progress_bar("Decoding", size, progress, unit="B", unit_scale=True)
+
+    def decode() -> None:
+        for row, cell, values in takewhile(lambda _: not stopped.is_set(), _slabs(record)):
+            copy.write(row, cell, values)
             bar.update(values.size * dtype.itemsize)
+
+    with bar, ThreadPoolExecutor(1) as pool:
+        try:
+            decoding = pool.submit(decode)
+            # Dask graphs import what they like, and two threads must not import at once.
+            if not any(piece.variable.chunks for piece in stored):
+                meanwhile()
+            decoding.result()
+        finally:
+            stopped.set()
     rows = np.arange(len(record))
     return replace(record, pieces=[copy], piece_of=np.zeros_like(rows), row_in_piece=rows)
 
@@ -93,7 +117,7 @@ def _slabs(record: Record) -> Iterator[tuple[int, int, Floats]]:
         # Cut at chunk edges where the piece is in order, and anywhere where it is not.
         place = own if (np.diff(own) > 0).all() else np.arange(own.size)
         edges = np.flatnonzero(np.diff(place // depth, prepend=-1, append=-1)).tolist()
-        for first, last in zip(edges, edges[1:], strict=False):
+        for first, last in pairwise(edges):
             for line in range(0, lines, band):
                 values = piece.load(own[first:last], slice(line, line + band))
                 yield start + first, line * line_cells, values

@@ -76,7 +76,9 @@ class CustomROM(Forecaster):
                 states = rom.model.predict(start, steps + 1)
             else:
                 times = np.diff(rom.ddt_estimator.time_domain[:2]) * np.arange(steps + 1)
-                states = rom.model.predict(start, times, rtol=1e-7, atol=1e-9 * bound, events=escape)
+                states = rom.model.predict(
+                    start, times, rtol=1e-7, atol=1e-9 * bound, events=escape
+                )
         path = np.full((steps + 1, len(start)), np.nan)
         inside = np.logical_and.accumulate((np.abs(states) <= bound).all(axis=0))
         path[: inside.sum()] = states.T[inside]
@@ -105,13 +107,14 @@ def check_rom(name: str, rom: object) -> None:
 
 
 def fit_custom(name: str, rom: opinf.ROM, survey: Survey) -> Plan[Fit]:
-    """Fit `rom`, in place, to the training snapshots; each stretch without a gap is a trajectory."""
+    """Fit `rom`, in place, to the training snapshots; one trajectory per unbroken stretch."""
     yield from ()
     matrix, reference, filler = survey.matrix, survey.frame.reference, trend_of(survey)
     if (size := len(matrix) * reference.nbytes) > MAX_TRAINING_BYTES:
         raise SettingError(
-            f"opinf holds the training data of roms[{name!r}] in memory, and {size / 2**30:.1f} GiB "
-            f"is past the limit of {MAX_TRAINING_BYTES // 2**30} GiB. Coarsen the field."
+            f"opinf holds the training data of roms[{name!r}] in memory, and "
+            f"{size / 2**30:.1f} GiB is past the limit of {MAX_TRAINING_BYTES // 2**30} GiB. "
+            "Coarsen the field."
         )
     states = (filler.filled(matrix.steps, matrix.read(np.arange(len(matrix)))) + reference).T
     runs = consecutive_runs(matrix.steps)

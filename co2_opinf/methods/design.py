@@ -11,6 +11,8 @@ MAX_HARMONICS = 6
 _SHORTER_CYCLE_HARMONICS = 3
 # A wave that the steps can hardly tell from earlier ones, as with summers only, is left out.
 _LEAST_NEW_AMPLITUDE = 0.02
+# On the scale of the slope column: a quarter of the record past its end.
+_END_OF_CURVATURE = 1.5
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,6 @@ class Design:
         length, harmonic, phase = self.waves.T
         waves = np.cos(2 * np.pi * (steps[..., None] * harmonic / length - phase / 4))
         x = self.position(steps)[..., None]
-        # Past the record the parabola goes on as its tangent, and so cannot run away.
-        curvature = 1.5 * (x**2 - np.maximum(x - 1, 0) ** 2) - 0.5
+        # Soon after the record the parabola goes on as its tangent, and so cannot run away.
+        curvature = 1.5 * (x**2 - np.maximum(x - _END_OF_CURVATURE, 0) ** 2) - 0.5
         return np.concatenate([np.ones_like(x), waves, x, curvature], axis=-1)

@@ -20,7 +20,9 @@ def right_hand_side(operators: Floats, states: Floats) -> Floats:
     padded[0], padded[1:] = 1, states
     terms = padded.take(first, axis=0)
     terms *= padded.take(second, axis=0)
-    return operators.dot(terms) if operators.ndim == 2 else np.einsum("rdm,dm->rm", operators, terms)
+    return (
+        operators.dot(terms) if operators.ndim == 2 else np.einsum("rdm,dm->rm", operators, terms)
+    )
 
 
 def integrate(

@@ -68,7 +68,9 @@ class Start:
             raise DataError("The initial field has no values in the cells that the model covers.")
         if matrix.steps[0] < self.origin:
             return self.after(matrix, history, forecaster, int(matrix.steps[-1]))
-        start = self.after(matrix, self.history.followed_by(history), forecaster, int(matrix.steps[-1]))
+        start = self.after(
+            matrix, self.history.followed_by(history), forecaster, int(matrix.steps[-1])
+        )
         for lag, step in enumerate(start.snapshot_steps):
             if step < matrix.steps[0] and 0 <= self.origin - step < len(self.snapshots):
                 start.snapshots[lag] = self.snapshots[self.origin - step]

@@ -121,7 +121,9 @@ def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> 
     gappy = np.flatnonzero(counts[kept] < len(matrix))
     gappy_grams = np.empty((0, 0))
     if gappy.size and filled.all():
-        (gaps,) = run_pass(matrix, [partial(_collect_gaps, design, gappy)], "Finding gaps", progress)
+        (gaps,) = run_pass(
+            matrix, [partial(_collect_gaps, design, gappy)], "Finding gaps", progress
+        )
         gappy_grams, filled = gaps["grams"], gaps["filled"]
     if not filled.all():
         rows = np.flatnonzero(filled)
@@ -182,7 +184,9 @@ def _collect(design: Design, directions: Floats, sampled: Ints, block: Block, ta
     factors = values @ directions.T
     tally.collect("factors", factors)
     both = np.hstack([design.at(block.steps), factors])
-    accumulate(tally.total("products", (both.shape[1], values.shape[1]), values.dtype), both, values)
+    accumulate(
+        tally.total("products", (both.shape[1], values.shape[1]), values.dtype), both, values
+    )
 
 
 def _collect_gaps(design: Design, gappy: Ints, block: Block, tally: Tally) -> None:

@@ -93,7 +93,9 @@ class StreamingPODBasis(opinf.basis.PODBasis):
             If the blocks hold NaN, or span fewer than `num_vectors` dimensions.
         """
         if isinstance(blocks, Iterator):
-            raise SettingError("The blocks are read several times: pass a function that yields them.")
+            raise SettingError(
+                "The blocks are read several times: pass a function that yields them."
+            )
 
         def snapshots() -> Iterator[Floats]:
             for block in blocks() if callable(blocks) else blocks:

@@ -101,7 +101,9 @@ class MinMaxCenterScaler(opinf.pre.TransformerTemplate):
             self._check_shape(out)
             mean = self.mean_
         else:
-            mean = self.mean_[self._check_locs(locs if isinstance(locs, slice) else np.asarray(locs), out)]
+            mean = self.mean_[
+                self._check_locs(locs if isinstance(locs, slice) else np.asarray(locs), out)
+            ]
         out /= scale
         out += _as_rows(mean, out)
         return out

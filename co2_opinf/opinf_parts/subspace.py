@@ -103,7 +103,9 @@ class SubspaceIteration:
         telling = norms > self._rounding
         # An energy is off by about misfit² / gap, where the gap is to the modes outside the search.
         # `result` shrinks that again by the ratio of their energy to the mode's own.
-        outside = shares[max(len(shares) - 1 - _RANDOM_DIRECTIONS, min(self._count, len(shares) - 1))]
+        outside = shares[
+            max(len(shares) - 1 - _RANDOM_DIRECTIONS, min(self._count, len(shares) - 1))
+        ]
         gaps = np.maximum(shares - outside, norms)
         shrunk = np.maximum(outside, _BEST_SHRINKING * shares)
         settled = ~telling | (norms**2 * shrunk <= self._tolerance * shares**2 * gaps)
@@ -136,7 +138,9 @@ class SubspaceIteration:
         modes += (mixes.T / roots / sizes[:, None]).astype(misfits.dtype) @ misfits
         modes /= self._root
         signs = np.sign(modes[np.arange(len(modes)), np.abs(modes).argmax(axis=1)])
-        return modes * signs[:, None], (self._coordinates[:, :rank] / roots) @ mixes * (sizes * signs)
+        return modes * signs[:, None], (self._coordinates[:, :rank] / roots) @ mixes * (
+            sizes * signs
+        )
 
 
 def _unit_size(rows: Floats) -> Floats:

@@ -31,14 +31,24 @@ class Canvas:
         grid = frame.grid
         lat, lon = (find_horizontal(grid.coords, axis) for axis in ("latitude", "longitude"))
         kept = _shaped(frame, np.ones(frame.cells.size)).notnull()
-        if lat is not None and lon is not None and min(lat.size, lon.size) > 1 and lat.dims + lon.dims != 2 * lat.dims[:1]:
+        if (
+            lat is not None
+            and lon is not None
+            and min(lat.size, lon.size) > 1
+            and lat.dims + lon.dims != 2 * lat.dims[:1]
+        ):
             is_geographic = bool(np.isfinite(lat).all() and np.isfinite(lon).all())
             drawn = [lon, lat] if is_geographic else [kept[dim] for dim in lat.dims[::-1]]
         else:
             is_geographic = False
-            longest = sorted(grid.space_dims, key=lambda dim: (lat is None or dim not in lat.dims, -grid.sizes[dim]))
+            longest = sorted(
+                grid.space_dims,
+                key=lambda dim: (lat is None or dim not in lat.dims, -grid.sizes[dim]),
+            )
             drawn = [kept[dim] for dim in longest[:2] if grid.sizes[dim] > 1]
-        drawn = [_numeric(coord) for coord in drawn] or [xr.DataArray([0], dims="cell", name="cell")]
+        drawn = [_numeric(coord) for coord in drawn] or [
+            xr.DataArray([0], dims="cell", name="cell")
+        ]
         shown = {dim for coord in drawn for dim in coord.dims}
         # Of the other dimensions, show the slice that has the most data.
         fixed = {
@@ -52,8 +62,15 @@ class Canvas:
     def caption(self) -> str:
         """Which slice is shown, where there is a choice."""
         grid = self.frame.grid
-        at = {dim: grid.coords[dim][i] if dim in grid.coords else xr.DataArray(i) for dim, i in self.fixed.items()}
-        places = [f"{dim} = {c.item()} {c.attrs.get('units', '')}".rstrip() for dim, c in at.items() if grid.sizes[dim] > 1]
+        at = {
+            dim: grid.coords[dim][i] if dim in grid.coords else xr.DataArray(i)
+            for dim, i in self.fixed.items()
+        }
+        places = [
+            f"{dim} = {c.item()} {c.attrs.get('units', '')}".rstrip()
+            for dim, c in at.items()
+            if grid.sizes[dim] > 1
+        ]
         return f", at {', '.join(places)}" if places else ""
 
     def values(self, columns: Floats) -> Floats:
@@ -63,8 +80,8 @@ class Canvas:
             return np.atleast_1d(array.values)
         return array.transpose(*dict.fromkeys(self.y.dims + self.x.dims)).values
 
-    def add_axes(self, figure: Figure, place: Any) -> Any:
-        axes = figure.add_subplot(place)
+    def add_axes(self, figure: Figure, place: tuple[int, int, int]) -> Any:
+        axes = figure.add_subplot(*place)
         axes.set_xlabel(_axis_label(self.x, "degrees east" if self.is_geographic else ""))
         if self.y is not None:
             axes.set_ylabel(_axis_label(self.y, "degrees north" if self.is_geographic else ""))
@@ -80,6 +97,7 @@ class Canvas:
             # Keep a region across the date line, or each row of a mesh, in one piece.
             x = np.unwrap(x, period=360, axis=-1)
             x = np.unwrap(x, period=360, axis=0) if x.ndim == 2 else x
+            x = x - 360 * (x.max() > 361)
         if x.ndim == y.ndim == 1:
             across, up = np.argsort(x), np.argsort(y)
             x, y, values = x[across], y[up], values[np.ix_(up, across)]
@@ -125,8 +143,14 @@ def _draw_coastlines(axes: Any) -> None:
     folders = (cartopy.config["pre_existing_data_dir"], cartopy.config["data_dir"])
     for file in (Path(folder) / _COASTLINE_FILE for folder in folders):
         if file.is_file():
-            shapes = [part for shape in Reader(file).geometries() for part in getattr(shape, "geoms", [shape])]
+            shapes = [
+                part
+                for shape in Reader(file).geometries()
+                for part in getattr(shape, "geoms", [shape])
+            ]
             points = np.concatenate([[*part.coords, (np.nan, np.nan)] for part in shapes])
             for turn in (-360, 0, 360):
-                axes.plot(points[:, 0] + turn, points[:, 1], "k", lw=0.4, scalex=False, scaley=False)
+                axes.plot(
+                    points[:, 0] + turn, points[:, 1], "k", lw=0.4, scalex=False, scaley=False
+                )
             return

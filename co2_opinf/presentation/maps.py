@@ -1,5 +1,7 @@
 """Figures in space."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -31,15 +33,20 @@ def plot_maps(result: Outcome, method: str | None = None, step: int | None = Non
         Of the test interval, counted from 1. By default 338 as in the paper, or else the last.
     """
     frame, steps = result.frame, result.verification.steps
-    step = whole_number("step", min(MAP_TEST_DAY, len(steps)) if step is None else step, 1, len(steps))
+    step = whole_number(
+        "step", min(MAP_TEST_DAY, len(steps)) if step is None else step, 1, len(steps)
+    )
     target, canvas = steps[step - 1 : step], Canvas.of(frame)
-    names = result.contenders if method is None else []
-    models = [chosen_model(result, name) for name in names or [method]]
-    data = canvas.values(result.matrix.read(rows_at(result.matrix.steps, target))[0] + frame.reference)
+    leading = [result.models[name] for name in result.contenders if method is None]
+    models = leading or [chosen_model(result, method)]
+    data = canvas.values(
+        result.matrix.read(rows_at(result.matrix.steps, target))[0] + frame.reference
+    )
     everything = slice(None)
     forecasts = {
         model.method: canvas.values(
-            model.mean_values(model.start, target)(everything, everything, everything)[0, 0] + frame.reference
+            model.mean_values(model.start, target)(everything, everything, everything)[0, 0]
+            + frame.reference
         )
         for model in models
     }
@@ -47,7 +54,7 @@ def plot_maps(result: Outcome, method: str | None = None, step: int | None = Non
     title = f"{label} at {frame.clock.label(target[0])}, test step {step}{canvas.caption}"
     if canvas.y is None:
         figure = new_figure(title, frame.grid.is_synthetic, 10, 3.8)
-        left, right = (canvas.add_axes(figure, place) for place in figure.add_gridspec(1, 2))
+        left, right = (canvas.add_axes(figure, (1, 2, number)) for number in (1, 2))
         for name, values in {"data": data, **forecasts}.items():
             colour = COLOURS.get(name, OTHER_COLOUR)
             left.plot(canvas.x, values, ".-", color=colour, label=name)
@@ -58,18 +65,25 @@ def plot_maps(result: Outcome, method: str | None = None, step: int | None = Non
         return figure
 
     figure = new_figure(title, frame.grid.is_synthetic, 12, 1.4 + 2.4 * len(models))
-    places = figure.add_gridspec(len(models), 3)
-    panels = np.array([[canvas.add_axes(figure, places[row, c]) for c in range(3)] for row in range(len(models))])
-    low, high = np.nanpercentile([data, *forecasts.values()], [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT])
-    worst = np.percentile(np.nan_to_num(np.abs([values - data for values in forecasts.values()])), 100 - _CLIPPED_PERCENT)
+    places = [(len(models), 3, 1 + number) for number in range(3 * len(models))]
+    panels = np.array([canvas.add_axes(figure, place) for place in places]).reshape(-1, 3)
+    low, high = np.nanpercentile(
+        [data, *forecasts.values()], [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT]
+    )
+    worst = np.percentile(
+        np.nan_to_num(np.abs([values - data for values in forecasts.values()])),
+        100 - _CLIPPED_PERCENT,
+    )
     for row, (name, values) in zip(panels, forecasts.items(), strict=True):
         canvas.draw_mesh(row[0], data, cmap=_SEQUENTIAL, vmin=low, vmax=high)
         shared = canvas.draw_mesh(row[1], values, cmap=_SEQUENTIAL, vmin=low, vmax=high)
         errors = canvas.draw_mesh(row[2], values - data, cmap=_DIVERGING, vmin=-worst, vmax=worst)
-        for axes, heading in zip(row, ("data", f"'{name}' forecast", f"'{name}' minus data"), strict=True):
+        for axes, heading in zip(
+            row, ("data", f"'{name}' forecast", f"'{name}' minus data"), strict=True
+        ):
             axes.set_title(heading)
             axes.label_outer()
-    bar = {"location": "bottom", "extend": "both"}
+    bar: dict[str, Any] = {"location": "bottom", "extend": "both"}
     figure.colorbar(shared, ax=panels[:, :2], label=label, aspect=50, **bar)
     figure.colorbar(errors, ax=panels[:, 2], label=f"error in {label}", aspect=25, **bar)
     return figure
@@ -77,7 +91,7 @@ def plot_maps(result: Outcome, method: str | None = None, step: int | None = Non
 
 @styled
 def plot_modes(source: Outcome | Model, method: str | None = None) -> Figure:
-    """The leading POD modes of a model, or of a result's `method`, and the energy of all its modes."""
+    """The leading POD modes of a model, or of a result's `method`, and their energy."""
     model = source if isinstance(source, Model) else chosen_model(source, method)
     energy, grid, canvas = model.energy, model.frame.grid, Canvas.of(model.frame)
     if energy.size == 0:
@@ -86,10 +100,12 @@ def plot_modes(source: Outcome | Model, method: str | None = None) -> Figure:
     rows, columns = (1, len(shown) + 1) if len(shown) < 3 else (2, (len(shown) + 2) // 2)
     title = f"Modes of '{model.method}' for {grid.label}{canvas.caption}"
     figure = new_figure(title, grid.is_synthetic, 4 * columns, 0.6 + 2.7 * rows)
-    places = iter(figure.add_gridspec(rows, columns))
     meshes, panels, amplitude = [], [], "amplitude / largest (dimensionless)"
     for number, mode in enumerate(shown, start=1):
-        axes, values = canvas.add_axes(figure, next(places)), canvas.values(mode / np.abs(mode).max())
+        axes, values = (
+            canvas.add_axes(figure, (rows, columns, number)),
+            canvas.values(mode / np.abs(mode).max()),
+        )
         axes.set_title(f"mode {number}: {energy[number - 1]:.1%}")
         panels.append(axes)
         if canvas.y is None:
@@ -97,9 +113,11 @@ def plot_modes(source: Outcome | Model, method: str | None = None) -> Figure:
             axes.set(ylabel=amplitude.replace(" (", "\n("), ylim=(-1.05, 1.05))
         else:
             meshes.append(canvas.draw_mesh(axes, values, cmap=_DIVERGING, vmin=-1, vmax=1))
-    axes = figure.add_subplot(next(places))
+    axes = figure.add_subplot(rows, columns, len(shown) + 1)
     axes.bar(1 + np.arange(energy.size), 100 * energy, color=COLOURS[model.method])
-    axes.set(xlabel="mode", ylabel="share of the variance (%)", title=f"energy kept: {energy.sum():.1%}")
+    axes.set(
+        xlabel="mode", ylabel="share of the variance (%)", title=f"energy kept: {energy.sum():.1%}"
+    )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if meshes:
         figure.colorbar(meshes[0], ax=[*panels, axes], label=amplitude, aspect=30)

@@ -32,7 +32,9 @@ def figure_images(outcome: Outcome) -> dict[str, bytes]:
             figures[f"modes_{name}"] = plot_modes(model)
     images = {}
     for name, figure in figures.items():
-        figure.savefig(png := BytesIO(), format="png", dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3})
+        figure.savefig(
+            png := BytesIO(), format="png", dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3}
+        )
         images[name] = png.getvalue()
     return images
 

@@ -1,11 +1,12 @@
 """Figures along time and along lead."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter
 from scipy.special import ndtri
 
 from co2_opinf.arrays import Floats, Ints
@@ -19,7 +20,9 @@ from co2_opinf.presentation.style import COLOURS, OTHER_COLOUR, chosen_model, ne
 
 
 @styled
-def plot_latent(result: Outcome, method: str | None = None, modes: Sequence[int] | None = None) -> Figure:
+def plot_latent(
+    result: Outcome, method: str | None = None, modes: Sequence[int] | None = None
+) -> Figure:
     """Latent variables of the data against those of a model's forecast.
 
     Parameters
@@ -59,8 +62,10 @@ def plot_area_mean(result: Outcome) -> Figure:
     grid, test, training = result.frame.grid, result.verification, result.training_mean
     figure = new_figure(f"Area mean of {grid.label}", grid.is_synthetic, 9, 4)
     axes = figure.subplots()
-    steps = np.concatenate([training.steps, test.steps])
-    _line(axes, result, steps, np.append(training.latent, test.area_mean), "data", linewidth=0.9)
+    # A long training period would squeeze the forecast into a corner.
+    shown = training.last(2 * (test.steps[-1] - training.steps[-1]) + 12)
+    steps = np.concatenate([shown.steps, test.steps])
+    _line(axes, result, steps, np.append(shown.latent, test.area_mean), "data", linewidth=0.9)
     for name in reversed(result.contenders):
         mean, model = test.forecast_area_mean(name), result.models[name]
         _line(axes, result, test.steps, mean, name, linewidth=1.4)
@@ -71,7 +76,9 @@ def plot_area_mean(result: Outcome) -> Figure:
             loadings = model.forecaster.noise_maps @ result.frame.weights
             half = ndtri(0.5 + BAND / 2) * np.sqrt(variances @ loadings**2)
             edges = (_times(result, test.steps), mean - half, mean + half)
-            axes.fill_between(*edges, color=COLOURS[name], alpha=0.2, lw=0, label=f"its {BAND:.0%} band")
+            axes.fill_between(
+                *edges, color=COLOURS[name], alpha=0.2, lw=0, label=f"its {BAND:.0%} band"
+            )
     axes.set_ylabel(grid.label)
     _mark_test(axes, result)
     _finish_time_axis(figure, axes, result)
@@ -86,10 +93,23 @@ def plot_skill(result: Outcome) -> Figure:
         raise SettingError("The test interval is too short for any restart. Train on less.")
     figure = new_figure(f"Error by lead for {grid.label}", grid.is_synthetic, 8, 4.2)
     axes, leads = figure.subplots(), skill["lead"].values
-    for name, rmse, marker in zip(result.methods, skill["rmse"].values, "os^vD<>" * 99, strict=False):
+    for name, rmse, marker in zip(
+        result.methods, skill["rmse"].values, "os^vD<>" * 99, strict=False
+    ):
         is_reference = name in REFERENCES
-        style = {"linestyle": "--" if is_reference else "-", "zorder": 2 if is_reference else 3}
-        axes.plot(leads, rmse, marker=marker, ms=4, color=COLOURS.get(name, OTHER_COLOUR), label=name, **style)
+        style: dict[str, Any] = {
+            "linestyle": "--" if is_reference else "-",
+            "zorder": 2 if is_reference else 3,
+        }
+        axes.plot(
+            leads,
+            rmse,
+            marker=marker,
+            ms=4,
+            color=COLOURS.get(name, OTHER_COLOUR),
+            label=name,
+            **style,
+        )
     axes.set_xscale("log")
     plain = FuncFormatter(lambda value, _: f"{value:.3g}")
     lowest, highest = skill["rmse"].min(), skill["rmse"].max()
@@ -98,7 +118,7 @@ def plot_skill(result: Outcome) -> Figure:
         axes.yaxis.set_minor_formatter(plain)
         axes.yaxis.set_major_formatter(plain)
     axes.set_xticks(leads, [str(lead) for lead in leads])
-    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.set_xticks([], minor=True)
     axes.set_xlabel(f"lead (steps of {result.frame.clock.step_label})")
     axes.set_ylabel("RMSE" + (f" ({grid.units})" if grid.units else ""))
     figure.legend(loc="outside right center")
@@ -121,7 +141,9 @@ def _times(result: Outcome, steps: Ints) -> Floats:
     return result.frame.clock.stamps(steps) * scale + offset
 
 
-def _line(axes: Axes, result: Outcome, steps: Ints, values: Floats, name: str, linewidth: float) -> None:
+def _line(
+    axes: Axes, result: Outcome, steps: Ints, values: Floats, name: str, linewidth: float
+) -> None:
     """A line that breaks at each gap."""
     gaps = 1 + np.flatnonzero(np.diff(steps) > 1)
     x, y = (np.insert(series, gaps, np.nan) for series in (_times(result, steps), values))
@@ -130,7 +152,9 @@ def _line(axes: Axes, result: Outcome, steps: Ints, values: Floats, name: str, l
 
 def _mark_test(axes: Axes, result: Outcome) -> None:
     last_trained = result.matrix.steps[result.train_count - 1 : result.train_count]
-    axes.axvline(_times(result, last_trained)[0], color="0.5", linestyle=":", label="end of training")
+    axes.axvline(
+        _times(result, last_trained)[0], color="0.5", linestyle=":", label="end of training"
+    )
 
 
 def _finish_time_axis(figure: Figure, axes: Axes, result: Outcome) -> None:

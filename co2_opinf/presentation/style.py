@@ -60,5 +60,7 @@ def chosen_model(outcome: Outcome, method: str | None) -> Model:
     scored = [name for name in outcome.models if name not in outcome.failures]
     name = method or next(iter([*outcome.contenders, *scored]), None)
     if name not in outcome.models:
-        raise SettingError(f"This result has no fitted method {name!r}. It has: {', '.join(outcome.models)}.")
+        raise SettingError(
+            f"This result has no fitted method {name!r}. It has: {', '.join(outcome.models)}."
+        )
     return outcome.models[name]

@@ -43,7 +43,9 @@ def as_text(outcome: Outcome) -> str:
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
             for row in section.table
         ]
-        blocks.append([section.title, *(f"  {row}" for row in rows), *map(_indented, section.notes)])
+        blocks.append(
+            [section.title, *(f"  {row}" for row in rows), *map(_indented, section.notes)]
+        )
     blocks.append([fill(verdict(outcome), _WIDTH)])
     text = "\n\n".join("\n".join(block) for block in blocks)
     # Names from a file must not steer the terminal.
@@ -77,7 +79,8 @@ def verdict(outcome: Outcome) -> str:
     )
     wins = [str(lead) for lead, c in _by_lead(outcome, name).items() if c and c.is_better]
     if wins:
-        text += f" Restarted from observed states, it wins at lead{'s' * (len(wins) > 1)} {', '.join(wins)}."
+        leads = f"lead{'s' * (len(wins) > 1)} {', '.join(wins)}"
+        text += f" Restarted from observed states, it wins at {leads}."
     return text
 
 
@@ -91,10 +94,15 @@ def reproduction(outcome: Outcome) -> str:
         return f"co2_opinf.run_experiment({', '.join(['field', *arguments])})"
     words = ["co2-opinf", "run", *map(str, paths)]
     for method, own in options.pop("settings", {}).items():
-        words += [word for name, value in own.items() for word in ("--set", f"{method}.{name}={value}")]
+        words += [
+            word for name, value in own.items() for word in ("--set", f"{method}.{name}={value}")
+        ]
     for name, value in options.items():
         for each in value if isinstance(value, list) else [value]:
-            words += ["--" + (name.removesuffix("s") if isinstance(value, list) else name), str(each)]
+            words += [
+                "--" + (name.removesuffix("s") if isinstance(value, list) else name),
+                str(each),
+            ]
     return shlex.join(words)
 
 
@@ -103,9 +111,13 @@ def _scores(outcome: Outcome) -> Section:
     table = [["method", "RMSE", "bias", "NRMSE"]]
     for name, row in outcome.scores.iterrows():
         figures = [_number(row["rmse"]), _number(row["bias"]), _percent(row["nrmse"], 2)]
-        table.append([str(name), *(["diverged", "-", "-"] if name in outcome.failures else figures)])
+        table.append(
+            [str(name), *(["diverged", "-", "-"] if name in outcome.failures else figures)]
+        )
     notes = [f"{name}: {reason}" for name, reason in outcome.failures.items()]
-    return Section(f"One forecast of {outcome.frame.grid.label} over {steps:,} test steps", table, notes)
+    return Section(
+        f"One forecast of {outcome.frame.grid.label} over {steps:,} test steps", table, notes
+    )
 
 
 def _published(outcome: Outcome) -> Section | None:
@@ -113,7 +125,11 @@ def _published(outcome: Outcome) -> Section | None:
     if not model or not published.is_paper_setup(outcome.matrix.record, outcome.train_count):
         return None
     ours = [model.energy.sum(), model.energy[0], outcome.scores["nrmse"]["paper"]]
-    theirs = [f"{published.ENERGY:.1%}", f"{published.FIRST_MODE_ENERGY:.1%}", f"about {published.NRMSE:.0%}"]
+    theirs = [
+        f"{published.ENERGY:.1%}",
+        f"{published.FIRST_MODE_ENERGY:.1%}",
+        f"about {published.NRMSE:.0%}",
+    ]
     return Section(
         f"Beside the figures published by {published.CITATION}",
         [
@@ -137,7 +153,9 @@ def _skill(outcome: Outcome) -> Section | None:
     name = next(iter(outcome.contenders), "")
     comparisons = list(_by_lead(outcome, name).values())
     if any(comparisons):
-        table.append([f"{name} / best ref.", *(f"{c.ratio:.2f}" if c else "-" for c in comparisons)])
+        table.append(
+            [f"{name} / best ref.", *(f"{c.ratio:.2f}" if c else "-" for c in comparisons)]
+        )
         table.append([f"  {CONFIDENCE:.0%} interval", *map(_interval, comparisons)])
     for name, crps in outcome.restarts.crps.items():
         table.append([f"{name} CRPS", *map(_number, crps)])
@@ -146,13 +164,17 @@ def _skill(outcome: Outcome) -> Section | None:
     if cells := outcome.restarts.sampled_cells:
         notes.append(f"CRPS and coverage are from a seeded sample of {cells:,} cells.")
     step = outcome.frame.clock.step_label
-    return Section(f"RMSE by lead, in steps of {step}, restarted from observed test states", table, notes)
+    return Section(
+        f"RMSE by lead, in steps of {step}, restarted from observed test states", table, notes
+    )
 
 
 def _area_mean(outcome: Outcome) -> Section | None:
     figures, clock = outcome.area_mean, outcome.frame.clock
     if figures.isna().all(axis=None):
-        return Section("Area mean", notes=["The test interval is too short to tell growth from season."])
+        return Section(
+            "Area mean", notes=["The test interval is too short to tell growth from season."]
+        )
     per = "cycle" if clock.period else "year" if clock.calendar else "step"
     table = [["", f"growth per {per}", "seasonal amplitude, peak to trough"]]
     table += [[str(name), *map(_number, row)] for name, row in figures.iterrows()]
@@ -165,12 +187,17 @@ def _models(outcome: Outcome) -> Section | None:
         facts = [f"{name}: {settings_text(model.settings)}."]
         if model.energy.size:
             of = "the anomalies' variance" if name == "anomaly" else "the variance"
-            facts.append(f"Energy kept: {model.energy.sum():.2%} of {of}, {model.energy[0]:.2%} in mode 1.")
+            facts.append(
+                f"Energy kept: {model.energy.sum():.2%} of {of}, {model.energy[0]:.2%} in mode 1."
+            )
         if name in outcome.projection_error:
-            facts.append(f"Test RMSE of projection alone: {_number(outcome.projection_error[name])}.")
+            facts.append(
+                f"Test RMSE of projection alone: {_number(outcome.projection_error[name])}."
+            )
         if isinstance(model.forecaster, Anomaly):
             times = model.forecaster.decay_times[:_DECAY_TIMES_SHOWN]
-            facts.append(f"Decay times of the leading modes, in steps: {', '.join(f'{t:.3g}' for t in times)}.")
+            listed = ", ".join(f"{time:.3g}" for time in times)
+            facts.append(f"Decay times of the leading modes, in steps: {listed}.")
         if model.settings:
             notes.append(" ".join(facts))
     return Section("Settings", notes=notes) if notes else None
@@ -197,7 +224,9 @@ def _data(outcome: Outcome) -> Section:
     if empty := len(steps) - len(outcome.training_mean.steps) - len(outcome.verification.steps):
         notes.append(f"Steps without any value: {empty:,}.")
     if not frame.clock.calendar and not frame.clock.period:
-        notes.append("The time axis has no dates, so no cycle was fitted. Give its length with period.")
+        notes.append(
+            "The time axis has no dates, so no cycle was fitted. Give its length with period."
+        )
     return Section("Data", notes=notes)
 
 
@@ -211,7 +240,13 @@ def _interval(comparison: Comparison | None) -> str:
 
 
 def _number(value: float) -> str:
-    return "-" if np.isnan(value) else f"{value:.0f}" if 1000 <= abs(value) < 1e6 else f"{value:#.3g}".rstrip(".")
+    return (
+        "-"
+        if np.isnan(value)
+        else f"{value:.0f}"
+        if 1000 <= abs(value) < 1e6
+        else f"{value:#.3g}".rstrip(".")
+    )
 
 
 def _percent(value: float, digits: int = 0) -> str:
@@ -220,5 +255,10 @@ def _percent(value: float, digits: int = 0) -> str:
 
 def _indented(note: str) -> str:
     return fill(
-        note, _WIDTH, initial_indent="  ", subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+        note,
+        _WIDTH,
+        initial_indent="  ",
+        subsequent_indent="    ",
+        break_long_words=False,
+        break_on_hyphens=False,
     )

@@ -21,7 +21,9 @@ _FILES_PER_HELPER = 400
 _MOST_HELPERS = 4
 
 
-def scan_granules(paths: list[Path], meanwhile: Callable[[], object] | None = None) -> list[Granule]:
+def scan_granules(
+    paths: list[Path], meanwhile: Callable[[], object] | None = None
+) -> list[Granule]:
     """The headers of those `paths` that are granules. `meanwhile` is work to do while waiting."""
     helpers = min(len(paths) // _FILES_PER_HELPER, os.cpu_count() or 1, _MOST_HELPERS)
     if helpers < 2:
@@ -42,10 +44,15 @@ def _scan(paths: list[Path]) -> list[Granule]:
 
 
 def _scan_in_helper(paths: list[Path]) -> list[Granule]:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "OPENBLAS_NUM_THREADS": "1",
+    }
     command = [sys.executable, "-P", "-m", __name__]
     try:
-        done = subprocess.run(command, input=pickle.dumps(paths), env=environment, capture_output=True, check=True)
+        done = subprocess.run(
+            command, input=pickle.dumps(paths), env=environment, capture_output=True, check=True
+        )
     except (OSError, subprocess.CalledProcessError):
         # An embedded Python has no interpreter to start.
         return _scan(paths)

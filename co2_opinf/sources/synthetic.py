@@ -72,7 +72,7 @@ def write_granules(
 def _write_granule(path: Path, day: pd.Timestamp, ppm: NDArray[np.float64]) -> None:
     lat, lon = _axes(ppm.shape)
     axes = {
-        "time": ([0.0], "time", f"days since {day:%Y-%m-%d %H:%M:%S}"),
+        "time": (np.zeros(1), "time", f"days since {day:%Y-%m-%d %H:%M:%S}"),
         "lat": (lat, "latitude", "degrees_north"),
         "lon": (lon, "longitude", "degrees_east"),
     }

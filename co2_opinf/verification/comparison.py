@@ -22,7 +22,7 @@ _LEAST_GAIN = 0.005
 
 @dataclass(frozen=True)
 class Comparison:
-    """A model's RMSE over that of the best `reference`, with its interval (NaN if too few steps)."""
+    """A model's RMSE over that of the best `reference`, and its interval (NaN if too short)."""
 
     reference: str
     ratio: float

@@ -54,7 +54,9 @@ def verify(
     (sums,) = run_pass(test, [partial(_collect, forecasters, forecasts)], "Scoring", progress)
     filled = sums["filled"]
     if not filled.any():
-        raise DataError("The test interval holds nothing but missing values. Choose another with train.")
+        raise DataError(
+            "The test interval holds nothing but missing values. Choose another with train."
+        )
 
     def errors(kind: str, names: Mapping[str, object]) -> dict[str, ErrorSums]:
         found = [name for name in names if f"{kind} {name}" in sums]
@@ -73,12 +75,17 @@ def verify(
 
 
 def _collect(
-    forecasters: Mapping[str, Forecaster], forecasts: Mapping[str, Expansion], block: Block, tally: Tally
+    forecasters: Mapping[str, Forecaster],
+    forecasts: Mapping[str, Expansion],
+    block: Block,
+    tally: Tally,
 ) -> None:
     values, weights = block.values, block.matrix.frame.weights
     block.describe(tally)
     for name, forecast in forecasts.items():
-        tally.collect(f"forecast {name}", error_sums(forecast, block.rows, values, weights, block.has_gaps))
+        tally.collect(
+            f"forecast {name}", error_sums(forecast, block.rows, values, weights, block.has_gaps)
+        )
     for name, forecaster in forecasters.items():
         latent = forecaster.encode(block.steps, values, weights)
         tally.collect(f"latent {name}", latent)

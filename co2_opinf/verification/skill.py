@@ -65,9 +65,12 @@ def choose_leads(leads: Iterable[int] | int | None, clock: Clock, test_steps: In
     of_cycles = [round(length * share) for length in clock.cycles for share in (1, 1 / 2)]
     of_cycles += [round(clock.cycles[0] / parts) for parts in (4, 12, 52) if clock.cycles]
     doubled = [round(2 * length) for length in clock.cycles]
-    by_preference = dict.fromkeys([1, *of_cycles, 2, *doubled, 3, 10, 5, 20])
-    usable = [lead for lead in by_preference if lead >= 1 and testable(lead)]
-    return np.sort(np.array(usable[: _DEFAULT_LEADS - bool(clock.cycles)], int))
+    chosen = []
+    for lead in (1, *of_cycles, 2, *doubled, 3, 5, 10, 20):
+        is_new = lead >= 1 and all(max(lead / other, other / lead) > 1.3 for other in chosen)
+        if is_new and len(chosen) < _DEFAULT_LEADS and testable(lead):
+            chosen.append(lead)
+    return np.sort(np.array(chosen, int))
 
 
 def assess(
@@ -118,7 +121,7 @@ def assess(
 
 
 def gaussian_crps(errors: Floats, deviations: Floats) -> Floats:
-    """The continuous ranked probability score of normal forecasts (Gneiting et al., 2005)."""
+    """The continuous ranked probability score of normal forecasts, in closed form."""
     with np.errstate(over="ignore"):
         z = errors / np.maximum(deviations, 1e-300)
         density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
@@ -131,7 +134,7 @@ def _origins(test_steps: Ints) -> Ints:
 
 @dataclass(frozen=True)
 class _Band:
-    """A method's (2, leads, m) standard deviations at some `columns`, and its kind of each start."""
+    """A method's (2, leads, m) standard deviations at `columns`, and each start's kind."""
 
     columns: Ints
     weights: Floats

@@ -28,7 +28,9 @@ class Blend:
     members: Annotated[Floats, "start_kind", "validated_lead", "blend_member"]
     leftover: Annotated[Floats, "start_kind", "validated_lead", "lag"]
 
-    def forecast(self, dynamics: Dynamics, situation: Situation, leads: Ints) -> tuple[Floats, Floats]:
+    def forecast(
+        self, dynamics: Dynamics, situation: Situation, leads: Ints
+    ) -> tuple[Floats, Floats]:
         """(m, leads, r) factors of the modes and (m, leads, lags) of the last anomaly maps."""
         kinds = situation.has_memory.astype(int)
         weights = at_leads(self.members, self.leads, leads)[kinds]

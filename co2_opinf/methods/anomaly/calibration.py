@@ -23,7 +23,12 @@ _FEW_TRIALS_INFLATION = 2.5
 
 
 def training_spread(
-    training: History, dynamics: Dynamics, blend: Blend, missed: Floats, examples: Floats, weights: Floats
+    training: History,
+    dynamics: Dynamics,
+    blend: Blend,
+    missed: Floats,
+    examples: Floats,
+    weights: Floats,
 ) -> Spread:
     """The spread that the training fit implies.
 
@@ -40,7 +45,9 @@ def training_spread(
     runs = training.latent[runs_of(training.steps, autoregression.shape[1])]
     surprises = runs[:, 0] - np.einsum("klr,rl->kr", runs[:, 1:], dynamics.own_lags)
     memory = min(abs(float(blend.leftover[LAST_STEP_ONLY, 0, 0])), 0.99)
-    innovation = np.append((surprises**2).sum(axis=0) / max(len(runs), 1), variance[-1] * (1 - memory**2))
+    innovation = np.append(
+        (surprises**2).sum(axis=0) / max(len(runs), 1), variance[-1] * (1 - memory**2)
+    )
     innovation = np.maximum(innovation, 1e-6 * variance)
     long_run = innovation / (1 - autoregression.sum(axis=1)) ** 2
     squares = np.einsum("ij,ij->j", examples, examples).astype(float) * variance[-1]
@@ -66,7 +73,7 @@ def calibrated(
     modes: Floats,
     texture: Floats,
 ) -> Spread:
-    """`spread`, scaled to the validation errors. `modes` and `texture` are at the sample's cells."""
+    """`spread`, scaled to the validation errors. The maps are at the sample's cells."""
     sample, leads = validation.trials[0].fold.sample, validation.leads
     onto_modes = np.linalg.pinv(modes * np.sqrt(sample.weights)) * np.sqrt(sample.weights)[:, None]
     squares, counts = np.zeros_like(spread.calibration), np.zeros(len(leads))
@@ -105,5 +112,9 @@ def calibrated(
     ratios = np.concatenate([errors / edges[lead] for lead, errors in examples])
     seen = ~np.isnan(ratios)
     area = np.broadcast_to(sample.weights, ratios.shape)[seen]
-    tails = np.quantile(ratios[seen], BAND, weights=area, method="inverted_cdf") if seen.any() else 1
-    return replace(spread, calibration=variances / implied * np.clip(tails, *_TAIL_FACTOR_LIMITS) ** 2)
+    tails = (
+        np.quantile(ratios[seen], BAND, weights=area, method="inverted_cdf") if seen.any() else 1
+    )
+    return replace(
+        spread, calibration=variances / implied * np.clip(tails, *_TAIL_FACTOR_LIMITS) ** 2
+    )

@@ -143,7 +143,9 @@ class Dynamics:
         remembering = by_mode[..., 0].transpose(1, 2, 0)
         yield lasting + remembering
         leading = lagged[..., : len(self.coupled_lags)].reshape(len(lagged), -1)
-        remembering[..., : len(self.coupled_lags)] = _linear_paths(self.coupled_lags, leading, leads)
+        remembering[..., : len(self.coupled_lags)] = _linear_paths(
+            self.coupled_lags, leading, leads
+        )
         yield lasting + remembering
         yield situation.level[:, None] * held
 
@@ -154,7 +156,9 @@ class Dynamics:
             states = starts[:, :modes].T.clip(lowest, highest)
             for index, gap in enumerate(np.diff(leads[leads <= _QUADRATIC_REACH], prepend=0)):
                 for _ in range(gap):
-                    states = np.minimum(np.maximum(right_hand_side(self.quadratic, states), lowest), highest)
+                    states = np.minimum(
+                        np.maximum(right_hand_side(self.quadratic, states), lowest), highest
+                    )
                 paths[:, index, :modes] = states.T
         return paths
 
@@ -162,7 +166,9 @@ class Dynamics:
 def companion(operator: Floats) -> Floats:
     """The square matrix that steps the stacked last states, for a (..., r, lags r) operator."""
     modes, size = operator.shape[-2:]
-    shifting = np.broadcast_to(np.eye(size - modes, size), (*operator.shape[:-2], size - modes, size))
+    shifting = np.broadcast_to(
+        np.eye(size - modes, size), (*operator.shape[:-2], size - modes, size)
+    )
     return np.concatenate([operator, shifting], axis=-2)
 
 

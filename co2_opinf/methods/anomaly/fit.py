@@ -45,16 +45,24 @@ def fit_anomaly(
     folds, leads = rolling_folds(sample, design.cycles)
     if not folds:
         raise DataError("Too few steps follow one another to validate a forecast on.")
-    choice = choose_baseline(folds, leads, design, degree, harmonics)
+    years = (steps[-1] - steps[0]) / (frame.clock.year or np.inf)
+    choice = choose_baseline(folds, leads, design, years, degree, harmonics)
     mode_counts, lag_counts = mode_options(steps, frame.cells.size, modes), lag_options(steps, lags)
-    trials = [Trial(fold, choice.anomalies(fold), mode_counts[-1], lag_counts[-1]) for fold in folds]
+    trials = [
+        Trial(fold, choice.anomalies(fold), mode_counts[-1], lag_counts[-1]) for fold in folds
+    ]
     validation = Validation(trials, leads, (steps[-1] - steps[folds[0].cut - 1]) / leads)
     structure = choose_structure(validation, mode_counts, lag_counts, penalty, quadratic)
 
     evidence = Evidence.of(design, steps, sample.series, sample.weights)
     trend_shares = choice.trend_shares(evidence)
     coefficients = shrunk_coefficients(
-        design, survey.regression, frame.weights, trend_shares, evidence.wave_shares, choice.harmonics
+        design,
+        survey.regression,
+        frame.weights,
+        trend_shares,
+        evidence.wave_shares,
+        choice.harmonics,
     )
     baseline = Baseline.of(design, coefficients, frame.dtype)
     pod = yield from decompose(survey, baseline, structure.modes, _ENERGY_TOLERANCE, frame.weights)
@@ -74,8 +82,12 @@ def fit_anomaly(
     dynamics, blend = infer_dynamics(training, structure), validation.blend(structure)
     examples = baseline.anomalies(steps[survey.probe_rows], survey.probes)
     examples -= training.latent[survey.probe_rows].astype(frame.dtype) @ pod.modes
-    spread = training_spread(training, dynamics, blend, missed, zero_missing(examples), frame.weights)
-    at_sample = (maps[:, survey.sample_columns].astype(float) for maps in (pod.modes, spread.texture))
+    spread = training_spread(
+        training, dynamics, blend, missed, zero_missing(examples), frame.weights
+    )
+    at_sample = (
+        maps[:, survey.sample_columns].astype(float) for maps in (pod.modes, spread.texture)
+    )
     spread = calibrated(spread, validation, choice, structure, blend, *at_sample)
     settings = {
         "modes": structure.modes,

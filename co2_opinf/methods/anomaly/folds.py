@@ -101,7 +101,9 @@ class Fold:
 def rolling_folds(sample: Sample, cycles: list[float]) -> tuple[list[Fold], Ints]:
     """The folds, and the leads that they test: from one step to a quarter of the record."""
     steps, count = sample.steps, len(sample.steps)
-    after_cycles = np.searchsorted(steps, steps[0] + _CYCLES_BEFORE_FIRST_CUT * max(cycles, default=0))
+    after_cycles = np.searchsorted(
+        steps, steps[0] + _CYCLES_BEFORE_FIRST_CUT * max(cycles, default=0)
+    )
     first = max(_FIRST_CUT * count, min(after_cycles, _LATEST_FIRST_CUT * count), 5)
     cuts = np.unique(np.linspace(first, _LAST_CUT * count, _FOLDS).astype(int))
     horizon = max(2, int(_HORIZON_SHARE * (steps[-1] - steps[0] + 1)))
@@ -116,7 +118,9 @@ def rolling_folds(sample: Sample, cycles: list[float]) -> tuple[list[Fold], Ints
 
     leads = np.array([lead for lead in leads if any(pairs(cut, lead).size for cut in cuts)], int)
     folds = [
-        Fold(sample, cut, Design.shown_by(steps[:cut], cycles), [pairs(cut, lead) for lead in leads])
+        Fold(
+            sample, cut, Design.shown_by(steps[:cut], cycles), [pairs(cut, lead) for lead in leads]
+        )
         for cut in cuts.tolist()
     ]
     return [fold for fold in folds if any(rows.size for rows in fold.pairs)], leads

@@ -95,7 +95,9 @@ class Anomaly(Forecaster):
     def coefficients(self, history: History, origins: Ints, leads: Ints) -> Floats:
         situation = self.level.situation(history, origins, self.lags)
         latent, leftover = self.blend.forecast(self.dynamics, situation, leads)
-        return np.concatenate([self.projection(origins[:, None] + leads, latent), leftover], axis=-1)
+        return np.concatenate(
+            [self.projection(origins[:, None] + leads, latent), leftover], axis=-1
+        )
 
     def latent_forecast(self, history: History, steps: Ints) -> Floats:
         situation = self.level.situation(history, history.steps[-1:], self.lags)

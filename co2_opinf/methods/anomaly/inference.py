@@ -49,10 +49,13 @@ def infer_dynamics(training: History, structure: Structure) -> Dynamics:
     def coupled(runs: Floats, own: Floats) -> Floats:
         guess, own_sizes = np.hstack([np.diag(column) for column in own.T]), sizes[: len(own)]
         operator = _infer("A", runs[..., : len(own)], guess, structure.penalty)
-        return stabilised(operator * own_sizes[:, None] / np.tile(own_sizes, own.shape[1]), slow_decay)
+        return stabilised(
+            operator * own_sizes[:, None] / np.tile(own_sizes, own.shape[1]), slow_decay
+        )
 
     count = min(structure.quadratic_modes, len(sizes))
-    quadratic, leading = np.empty((0, 0)), latent[:, :count]
+    quadratic: Floats = np.empty((0, 0))
+    leading = latent[:, :count]
     if count:
         term_sizes = np.concatenate(
             [[1], sizes[:count], opinf.operators.QuadraticOperator.ckron(sizes[:count])]
@@ -96,7 +99,9 @@ def _infer(operators: str, runs: Floats, guess: Floats, penalty: float) -> Float
     # opinf steps the stacked states, of which all but the newest are copied along.
     states, following = runs[:, 1:].reshape(count, -1).T, runs[:, :-1].reshape(count, -1).T
     copying = np.eye(len(states) - modes, guess.shape[1])
-    solver = opinf.lstsq.L2Solver(np.sqrt(penalty * count), initial_guess=np.vstack([guess, copying]))
+    solver = opinf.lstsq.L2Solver(
+        np.sqrt(penalty * count), initial_guess=np.vstack([guess, copying])
+    )
     with warnings.catch_warnings():
         # The penalty settles a system with more unknowns than steps.
         warnings.simplefilter("ignore", opinf.errors.OpInfWarning)

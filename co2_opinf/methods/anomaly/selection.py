@@ -10,7 +10,7 @@ import numpy as np
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.methods.anomaly.folds import Fold
 from co2_opinf.methods.anomaly.inference import Structure, runs_of
-from co2_opinf.methods.anomaly.trend import CANDIDATES, Evidence, plain_shares
+from co2_opinf.methods.anomaly.trend import Evidence, plain_shares, prior_weights
 from co2_opinf.methods.anomaly.validation import Validation
 from co2_opinf.methods.design import MAX_HARMONICS, Design
 
@@ -49,7 +49,12 @@ class BaselineChoice:
 
 
 def choose_baseline(
-    folds: list[Fold], leads: Ints, design: Design, degree: int | None, harmonics: int | None
+    folds: list[Fold],
+    leads: Ints,
+    design: Design,
+    years: float,
+    degree: int | None,
+    harmonics: int | None,
 ) -> BaselineChoice:
     """Judge baselines with their last anomaly decaying, which is cheap and close to the model."""
 
@@ -63,15 +68,18 @@ def choose_baseline(
             decay = np.clip((before * after).sum(axis=0) @ weights / (energy or 1), -1, 1)
             for index, (origins, targets) in enumerate(fold.pairs):
                 errors = anomalies[targets] - decay ** leads[index] * anomalies[origins]
-                squares[index] += np.einsum("ij,ij->j", errors, errors) @ weights
+                # A longer fit is more like the final one, and so counts for more.
+                squares[index] += fold.cut * np.einsum("ij,ij->j", errors, errors) @ weights
         return float(np.log(squares + rounding).mean())
 
     rounding = 1e-20 * np.mean(folds[0].sample.series ** 2) + 1e-300
     most = int(design.waves[:, 1].max(initial=0))
-    weights = np.array([prior for _, prior in CANDIDATES])
+    weights = prior_weights(years)
     choice = BaselineChoice(most if harmonics is None else min(harmonics, most), degree, weights)
     if degree is None:
-        scores = np.array([score(replace(choice, candidate_weights=w)) for w in np.eye(len(weights))])
+        scores = np.array(
+            [score(replace(choice, candidate_weights=w)) for w in np.eye(len(weights))]
+        )
         weights = weights * np.exp(-_SHARPNESS * (scores - scores.min()))
         # A trace of a candidate that lost badly would still spoil a clean trend.
         weights[weights < 0.01 * weights.max()] = 0

@@ -62,7 +62,9 @@ class Spread:
     def draws(self, leads: Ints, kind: int, members: int, seed: int) -> Floats:
         """(members, leads, r + t) factors with those variances, coherent in time."""
         fast, loadings = self.parts(int(leads[-1]))
-        gain = self._calibrated(fast, loadings, kind) / np.maximum(uncalibrated(fast, loadings), 1e-300)
+        gain = self._calibrated(fast, loadings, kind) / np.maximum(
+            uncalibrated(fast, loadings), 1e-300
+        )
         own, rng = self._components, np.random.default_rng(seed)
         doubts = rng.standard_normal((2, members, len(own)), np.float32)
         noise = rng.standard_normal((len(fast), members, len(own)), np.float32)

@@ -15,7 +15,7 @@ from co2_opinf.methods.regression import Regression
 _NEVER = np.inf
 # Each candidate: the noise multiples that slope and curvature must exceed, for the area mean and
 # for the cells' departures from it; then its weight before validation, which favours a slope.
-CANDIDATES = (
+CANDIDATES: tuple[tuple[list[list[float]], float], ...] = (
     ([[_NEVER, _NEVER], [_NEVER, _NEVER]], 0.3),
     ([[1, 1], [_NEVER, _NEVER]], 1.0),
     ([[0, 1], [_NEVER, _NEVER]], 1.0),
@@ -24,6 +24,7 @@ CANDIDATES = (
     ([[0, 1], [0, 2]], 0.03),
 )
 
+_YEARS_FOR_CURVATURE, _MOST_CURVATURE_BOOST = 10, 100
 _HIGHEST_DEGREE = 7
 _NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
 
@@ -69,14 +70,25 @@ class Evidence:
             angles = 2 * np.pi * beside[:, None] * steps
             power = (np.vstack([np.cos(angles), np.sin(angles)]) @ left) ** 2 @ weights
             noise = own.size * power.sum() / (len(beside) * count)
-            shares[1 + own] = max(0, 1 - _ratio(noise, wave_energies[own].sum()))
+            shares[1 + own] = np.maximum(0, 1 - _ratio(noise, wave_energies[own].sum()))
         return cls(trend_noise, shares)
 
     def trend_shares(self, candidate_weights: Floats) -> Floats:
-        """(2, 2) shares of the trend to keep, laid out as `trend_noise`, averaged over candidates."""
+        """(2, 2) shares of the trend to keep, laid out as `trend_noise`: a mean over candidates."""
         hurdles = np.array([hurdle for hurdle, _ in CANDIDATES])
         shares = np.maximum(0, 1 - hurdles * np.maximum(self.trend_noise, 1e-300))
         return np.tensordot(candidate_weights, shares, axes=1)
+
+
+def prior_weights(years: float) -> Floats:
+    """The candidates' weights before validation, for a record of so many years.
+
+    Over a few years a bend is most likely a passing swing, and over decades a real acceleration.
+    """
+    boost = np.clip((years / _YEARS_FOR_CURVATURE) ** 3, 1, _MOST_CURVATURE_BOOST)
+    return np.array(
+        [weight * (boost if hurdles[1][0] < _NEVER else 1) for hurdles, weight in CANDIDATES]
+    )
 
 
 def plain_shares(degree: int) -> Floats:
@@ -104,7 +116,9 @@ def shrunk_coefficients(
     coefficients = regression.solve(cycle, known)
     # Waves overlap in a record with gaps, so each is shrunk only in what it adds to those before.
     root = np.linalg.cholesky(regression.gram[np.ix_(cycle, cycle)]).T
-    coefficients[cycle] = np.linalg.solve(root, wave_shares[cycle, None] * root) @ coefficients[cycle]
+    coefficients[cycle] = (
+        np.linalg.solve(root, wave_shares[cycle, None] * root) @ coefficients[cycle]
+    )
     return coefficients
 
 

@@ -9,7 +9,13 @@ from scipy.optimize import nnls
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.field.matrix import evenly_spaced, rows_at
 from co2_opinf.methods.anomaly.blend import LAST_STEP_ONLY, WITH_MEMORY, Blend
-from co2_opinf.methods.anomaly.dynamics import FIRST_WITH_MEMORY, MEMBERS, Dynamics, Level, Situation
+from co2_opinf.methods.anomaly.dynamics import (
+    FIRST_WITH_MEMORY,
+    MEMBERS,
+    Dynamics,
+    Level,
+    Situation,
+)
 from co2_opinf.methods.anomaly.folds import Fold, leading_modes
 from co2_opinf.methods.anomaly.inference import Structure, infer_dynamics
 from co2_opinf.methods.forecaster import History
@@ -50,7 +56,9 @@ class Trial:
     def situation(self, structure: Structure, kind: int) -> Situation:
         if structure.lags not in self._situations:
             origins = self.fold.sample.steps[self.origins]
-            self._situations[structure.lags] = self._level.situation(self._history, origins, structure.lags)
+            self._situations[structure.lags] = self._level.situation(
+                self._history, origins, structure.lags
+            )
         known = self._situations[structure.lags].narrowed(structure.modes, structure.lags)
         if kind == WITH_MEMORY:
             return known
@@ -145,7 +153,7 @@ class Validation:
 
 def _best_weights(errors: Floats, prior: Floats) -> Floats:
     """Non-negative weights that sum to one and give the least squared error; ties go to `prior`."""
-    strengths, mixes = np.linalg.eigh(errors / max(prior @ errors @ prior, 1e-300))
+    strengths, mixes = np.linalg.eigh(errors / np.maximum(prior @ errors @ prior, 1e-300))
     root = np.sqrt(np.maximum(strengths, 0))[:, None] * mixes.T
     size, tie, total = len(prior), 1e-2, 1e3
     system = np.vstack([root, tie * np.eye(size), np.full(size, total)])

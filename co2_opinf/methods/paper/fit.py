@@ -32,7 +32,9 @@ def fit_paper(
 ) -> Plan[Fit]:
     """Settings that are None are searched, but for `modes`: 5, or as many as the data has."""
     mean, filler = mean_of(survey), trend_of(survey)
-    pod = yield from decompose(survey, mean, modes or DEFAULT_MODES, _ENERGY_TOLERANCE, None, filler)
+    pod = yield from decompose(
+        survey, mean, modes or DEFAULT_MODES, _ENERGY_TOLERANCE, None, filler
+    )
     check_mode_count(modes, len(pod.modes))
     # opinf is slow to import, and no pass needs it.
     from co2_opinf.methods.paper.search import fastest_rate, infer_candidates, ranked
@@ -71,7 +73,9 @@ def fit_paper(
                 "latent_scale": best.latent_scale,
                 "penalty": best.penalty,
             }
-            return Fit(paper, settings, History(steps, latent), History(steps, path[steps - steps[0]]))
+            return Fit(
+                paper, settings, History(steps, latent), History(steps, path[steps - steps[0]])
+            )
     raise DivergenceError(
         f"The quadratic model diverged for every setting tried ({len(candidates)}). Use fewer "
         "modes, a larger penalty, or the method 'anomaly'."

@@ -14,6 +14,8 @@ from co2_opinf.methods.quadratic import integrate
 from co2_opinf.opinf_parts.solver import RescalingL2Solver
 
 SCHEMES = ("ord2", "fwd1")
+# With few steps to a cycle, second order gets its frequency wrong, and the run drifts out of phase.
+COARSE_STEP_SCHEMES, _COARSE_STEP = (*SCHEMES, "ord6"), 0.01
 LATENT_SCALES = 10.0 ** np.array([0, -0.5, -1, -1.5, -2, -3])
 # Penalty over latent scale, which is what acts on A. The error is sharp in it, so steps are fine.
 RELATIVE_PENALTIES = np.logspace(-4, 2.5, 27)
@@ -41,7 +43,7 @@ def infer_candidates(
     """Operators for (k, r) `latent` under every combination of the settings that are None."""
     candidates = []
     for name, scale in product(
-        SCHEMES if scheme is None else [scheme],
+        (COARSE_STEP_SCHEMES if dt > _COARSE_STEP else SCHEMES) if scheme is None else [scheme],
         LATENT_SCALES if latent_scale is None else [latent_scale],
     ):
         solver = RescalingL2Solver(1.0, scale / np.abs(latent).max())
@@ -71,7 +73,9 @@ def ranked(
     errors = np.zeros(len(candidates))
     batch = max(1, _BATCH_ENTRIES // candidates[0].operators.size)
     for first in range(0, len(candidates), batch):
-        operators = np.stack([each.operators for each in candidates[first : first + batch]], axis=-1)
+        operators = np.stack(
+            [each.operators for each in candidates[first : first + batch]], axis=-1
+        )
         starts, done = np.tile(latent[0], (operators.shape[-1], 1)), 0
         for members, stretch in integrate(operators, starts, horizon, dt, substeps, bound):
             rows = slice(*np.searchsorted(offsets, [done + 1, done + len(stretch) + 1]))
@@ -89,8 +93,12 @@ def fastest_rate(operators: Floats, latent: Floats) -> float:
     return float(np.abs(np.linalg.eigvals(jacobians)).max())
 
 
-def _derivatives(steps: Ints, latent: Floats, dt: float, scheme: str) -> list[tuple[Floats, Floats]]:
+def _derivatives(
+    steps: Ints, latent: Floats, dt: float, scheme: str
+) -> list[tuple[Floats, Floats]]:
     """States and their derivatives in each stretch without a gap that is long enough."""
     estimator = opinf.ddt.UniformFiniteDifferencer(dt * np.arange(2), scheme)
     order = int(scheme[-1])
-    return [estimator.estimate(latent[run].T) for run in consecutive_runs(steps) if len(run) > order]
+    return [
+        estimator.estimate(latent[run].T) for run in consecutive_runs(steps) if len(run) > order
+    ]

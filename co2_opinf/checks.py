@@ -1,4 +1,4 @@
-"""Checks of the numbers that users pass."""
+"""Checks of the numbers and text that users pass."""
 
 from numbers import Integral, Real
 from typing import Any
@@ -31,6 +31,11 @@ def real_number(name: str, value: Any, lowest: float, highest: float) -> float:
             f"{name} must be a number from {lowest:g} to {highest:g}, not {value!r}."
         )
     return float(value)
+
+
+def printable(text: str) -> str:
+    """`text` without control characters, by which a file's names could steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
 
 
 def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> Any:

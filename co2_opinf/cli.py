@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import co2_opinf
+from co2_opinf.checks import printable
 from co2_opinf.writing import check_destination, check_folder
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (co2_opinf.Error, PermissionError) as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(printable(str(error))) from None
         except MemoryError:
             raise click.ClickException(
                 "Out of memory. Use a coarser grid or fewer modes."

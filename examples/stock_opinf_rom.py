@@ -30,6 +30,5 @@ def blocks():
 
 
 streamed = co2_opinf.StreamingPODBasis(num_vectors=5).fit_blocks(blocks)
-print(
-    f"Fitted in blocks, the modes differ by {np.abs(streamed.entries - rom.basis.entries).max():.0e}"
-)
+difference = np.abs(streamed.entries - rom.basis.entries).max()
+print(f"Fitted in blocks, the modes differ by {difference:.0e}")

@@ -82,10 +82,12 @@ def _halfway_bounds(centres: Floats) -> Floats:
 
 def _widths(lon: Floats, bounds: Floats | None) -> Floats:
     if bounds is None:
-        # Cut the circle at the widest gap, so that a region across the date line stays whole.
-        ordered = np.sort(lon.astype(float) % 360)
-        cut = ordered[np.argmax((ordered - np.roll(ordered, 1)) % 360)]
-        bounds = _halfway_bounds((lon.astype(float) % 360 - cut) % 360)
+        lon, ordered = lon.astype(float), np.sort(lon)
+        gaps = np.diff(ordered, append=ordered[0] + 360)
+        # A region across the date line has one wide gap inside; its two ends belong together.
+        if gaps[:-1].max(initial=0) > max(gaps[-1], 3 * np.median(gaps)):
+            lon = np.where(lon > ordered[gaps.argmax()], lon - 360, lon)
+        bounds = _halfway_bounds(lon)
     widths = np.ptp(bounds, axis=-1)
     wrapped = (widths > 270) & (widths < 360)
     return np.where(wrapped, 360 - widths, widths)

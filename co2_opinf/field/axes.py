@@ -54,11 +54,11 @@ def find_time(array: xr.DataArray) -> Hashable | None:
         named = _is_named(name, "time")
         return (
             declared or named or (dated and name not in scalars),
-            dated and coord.size > 1,
-            name in array.dims and (dated or declared),
-            declared,
+            dated and name not in scalars,
+            name not in scalars and coord.size > 1,
             dated,
-            name not in scalars,
+            name in array.dims,
+            declared,
             str(name).lower() == "time",
         )
 

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from co2_opinf.arrays import Floats, Ints
+from co2_opinf.checks import printable
 from co2_opinf.errors import DataError
 from co2_opinf.field.areas import cell_areas, is_area
 from co2_opinf.field.axes import is_horizontal, linked_names
@@ -99,12 +100,12 @@ class Grid:
 
     @property
     def units(self) -> str:
-        return str(self.attrs.get("units", ""))
+        return printable(str(self.attrs.get("units", "")))
 
     @property
     def label(self) -> str:
         """Name and units."""
-        return (self.name or "field") + (f" ({self.units})" if self.units else "")
+        return printable((self.name or "field") + (f" ({self.units})" if self.units else ""))
 
     @property
     def is_synthetic(self) -> bool:

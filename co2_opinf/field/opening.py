@@ -101,9 +101,12 @@ def _file_parts(
     datasets = {path: open_file(path) for path in paths if twin.get(path, path) == path}
     datasets = {p: d for p, d in datasets.items() if OUTPUT_ATTRIBUTE not in d.attrs} or datasets
     name = _choose_variable({str(p): d for p, d in datasets.items()}, variable, onto)
-    others = [dataset for dataset in datasets.values() if name not in dataset.data_vars]
+    others = {path: dataset for path, dataset in datasets.items() if name not in dataset.data_vars}
+    for path in others:
+        if name == granules.VARIABLE and granules.cadence_of("", path):
+            raise DataError(f"{path} is named like a granule, but has no {name}. Fetch it again.")
     opened = {
-        path: _array_part(_with_areas(dataset, others), name, path)
+        path: _array_part(_with_areas(dataset, [*others.values()]), name, path)
         for path, dataset in datasets.items()
         if name in dataset.data_vars
     }
@@ -203,8 +206,9 @@ def _array_part(dataset: xr.Dataset, name: Hashable, path: Path | None = None) -
 
 def _join(parts: list[_Part], onto: Grid | None) -> Record:
     # The commonest kind of file is the standard, so that a message names the odd one.
-    kinds = [(part.grid.shape, part.cadence) for part in parts]
-    standard = parts[kinds.index(Counter(kinds).most_common(1)[0][0])]
+    of_kind = Counter((part.grid.shape, part.cadence) for part in parts)
+    on_grid = Counter(part.grid for part in parts)
+    standard = max(parts, key=lambda p: (of_kind[p.grid.shape, p.cadence], on_grid[p.grid]))
     grid, owner = (onto, "the model") if onto else (standard.grid, standard.piece.label)
     pieces = []
     indexers: dict[Grid, dict[str, Ints]] = {grid: {}}

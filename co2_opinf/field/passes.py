@@ -159,10 +159,8 @@ def run_pass(
     shares = np.array_split(np.arange(len(blocks)), np.clip(count, 1, len(blocks)))
     with progress_bar(label, len(blocks), progress, unit="block") as bar:
         watch = _Watch(bar.update)
-        work = dask.delayed(_Work(matrix, jobs, watch), name=f"work-{uuid4()}", traverse=False)
-        results = [
-            dask.delayed(_Work.run)(work, _Blocks([blocks[i] for i in share])) for share in shares
-        ]
+        tasks = [_Task(matrix, jobs, [blocks[i] for i in share], watch) for share in shares]
+        results = [dask.delayed(task.run, name=f"pass-{uuid4()}")() for task in tasks]
         while len(results) > 1:
             pairs = [results[i : i + 2] for i in range(0, len(results), 2)]
             results = [dask.delayed(_merge)(*pair) for pair in pairs]
@@ -231,27 +229,24 @@ class _Watch:
         return _Watch, ()
 
 
-class _Blocks:
-    """A task's blocks, wrapped so that Dask does not search them for other tasks."""
+@dataclass(frozen=True)
+class _Task:
+    """A long task that reads its own blocks. It depends on no other, so any worker may take it."""
 
-    def __init__(self, rows: list[Ints]) -> None:
-        self.rows = rows
+    matrix: Matrix
+    jobs: Sequence[Job]
+    blocks: list[Ints]
+    watch: _Watch
 
-
-class _Work:
-    def __init__(self, matrix: Matrix, jobs: Sequence[Job], watch: _Watch) -> None:
-        self.matrix, self.jobs, self.watch = matrix, jobs, watch
-
-    def run(self, blocks: _Blocks) -> list[Tally]:
-        tallies = [Tally() for _ in self.jobs]
-        most, frame = max(map(len, blocks.rows)), self.matrix.frame
-        buffer, scratch = np.empty((2, most, frame.cells.size), frame.dtype)
-        for rows in blocks.rows:
+    def run(self) -> list[Tally]:
+        tallies, frame = [Tally() for _ in self.jobs], self.matrix.frame
+        shape = (2, max(map(len, self.blocks)), frame.cells.size)
+        buffer, scratch = np.empty(shape, frame.dtype)
+        for rows in self.blocks:
             if self.watch.stopped.is_set():
                 break
-            block = Block(
-                self.matrix, rows, self.matrix.read(rows, buffer[: len(rows)]), scratch[: len(rows)]
-            )
+            values = self.matrix.read(rows, buffer[: len(rows)])
+            block = Block(self.matrix, rows, values, scratch[: len(rows)])
             for job, tally in zip(self.jobs, tallies, strict=True):
                 job(block, tally)
             self.watch.advance()

@@ -1,6 +1,7 @@
 """Least squares for every cell at once, from sums that one pass collects."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -27,14 +28,23 @@ class Regression:
         ΦᵀΦ.
     moments : (j, n) ndarray
         ΦᵀX, skipping missing values.
+    squares : (n,) ndarray
+        Each cell's sum of squares.
     gappy, gappy_grams : (g,) and (j (j + 1) / 2, g) ndarrays
         The cells with gaps, and each one's sums of `pair_products` over the steps that it has.
     """
 
     gram: Floats
     moments: Floats
+    squares: Floats
     gappy: Ints = field(default_factory=lambda: np.empty(0, int))
     gappy_grams: Floats = field(default_factory=lambda: np.empty((0, 0)))
+
+    @cached_property
+    def unexplained(self) -> Floats:
+        """(n,) sums of squares that the whole design leaves."""
+        fitted = self.solve(list(range(len(self.gram))))
+        return np.maximum(self.squares - np.einsum("jn,jn->n", fitted, self.moments), 0)
 
     def solve(self, columns: list[int], known: Floats | None = None) -> Floats:
         """(j, n) coefficients: fitted for `columns`, and added to the (j, n) `known` ones."""

@@ -138,7 +138,13 @@ def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> 
     return Survey(
         matrix=matrix,
         design=design,
-        regression=Regression(in_time.T @ in_time, products[: design.size], gappy, gappy_grams),
+        regression=Regression(
+            in_time.T @ in_time,
+            products[: design.size],
+            narrowed(sums["squares"]),
+            gappy,
+            gappy_grams,
+        ),
         extremes=(
             float((narrowed(sums["lowest"]) + reference).min()),
             float((narrowed(sums["highest"]) + reference).max()),
@@ -181,6 +187,7 @@ def _collect(design: Design, directions: Floats, sampled: Ints, block: Block, ta
     if block.has_gaps:
         counts, values = counts - block.missing.sum(axis=0, dtype=np.int16), block.zero_filled
     tally.add("counts", counts)
+    tally.add("squares", np.einsum("ij,ij->j", values, values).astype(float))
     factors = values @ directions.T
     tally.collect("factors", factors)
     both = np.hstack([design.at(block.steps), factors])

@@ -8,6 +8,7 @@ from textwrap import fill
 import numpy as np
 
 from co2_opinf import published
+from co2_opinf.checks import printable
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.survey import LEAST_PRESENT
 from co2_opinf.model import settings_text
@@ -47,9 +48,7 @@ def as_text(outcome: Outcome) -> str:
             [section.title, *(f"  {row}" for row in rows), *map(_indented, section.notes)]
         )
     blocks.append([fill(verdict(outcome), _WIDTH)])
-    text = "\n\n".join("\n".join(block) for block in blocks)
-    # Names from a file must not steer the terminal.
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+    return printable("\n\n".join("\n".join(block) for block in blocks))
 
 
 def verdict(outcome: Outcome) -> str:

@@ -81,8 +81,8 @@ class Fold:
 
     @cached_property
     def regression(self) -> Regression:
-        columns = self.columns[: self.cut]
-        return Regression(columns.T @ columns, columns.T @ self.sample.series[: self.cut])
+        columns, series = self.columns[: self.cut], self.sample.series[: self.cut]
+        return Regression(columns.T @ columns, columns.T @ series, (series**2).sum(axis=0))
 
     def anomalies(self, trend_shares: Floats, harmonics: int) -> Floats:
         """(k, m) departures of the whole sample from the baseline of the rows before the cut."""

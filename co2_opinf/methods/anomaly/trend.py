@@ -25,6 +25,7 @@ CANDIDATES: tuple[tuple[list[list[float]], float], ...] = (
 )
 
 _YEARS_FOR_CURVATURE, _MOST_CURVATURE_BOOST = 10, 100
+_QUIET_SHARE = 0.02
 _HIGHEST_DEGREE = 7
 _NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
 
@@ -107,11 +108,15 @@ def shrunk_coefficients(
     """(design.size, n) coefficients: curvature first, then slope and cycle of what it leaves."""
     cycle = design.cycle_columns(harmonics)
     columns, known = [*cycle, design.slope, design.curvature], np.zeros(regression.moments.shape)
+    # A quiet cell, such as one under sea ice, knows its own trend, and is shrunk less.
+    noise = regression.unexplained
+    pull = np.minimum(noise / max(_QUIET_SHARE * float(noise @ weights), 1e-300), 1)
     for mean_share, local_share in trend_shares[::-1]:
         if mean_share or local_share:
             fitted = regression.solve(columns, known)[columns[-1]]
             mean = fitted @ weights
-            known[columns[-1]] = mean_share * mean + local_share * (fitted - mean)
+            shrunk = mean_share * mean + local_share * (fitted - mean)
+            known[columns[-1]] = fitted + pull * (shrunk - fitted)
         columns.pop()
     coefficients = regression.solve(cycle, known)
     # Waves overlap in a record with gaps, so each is shrunk only in what it adds to those before.

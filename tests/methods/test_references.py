@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import area_weights, climate
+
+import co2_opinf
+
+
+def least_squares(field, steps, with_trend):
+    """Each cell's own fit to the values that it has, at all `steps`."""
+    t = np.arange(steps)
+    waves = [f(2 * np.pi * j * t / 12) for j in (1, 2, 3) for f in (np.cos, np.sin)]
+    design = np.column_stack([np.ones(steps), *waves, *([t] if with_trend else [])])
+    fitted = []
+    for series in field.values.reshape(len(field), -1).T:
+        seen = np.flatnonzero(np.isfinite(series))
+        fitted.append(design @ np.linalg.lstsq(design[seen], series[seen])[0])
+    return np.array(fitted).T.reshape(steps, *field.shape[1:])
+
+
+@given(st.integers(0, 999), st.sampled_from([0, 0.1, 0.3]), st.booleans())
+def test_each_cell_gets_its_own_least_squares_fit(seed, missing, with_trend):
+    field = climate(100, seed=seed)
+    field = field.where(np.random.default_rng(seed).random(field.shape) >= missing)
+    forecast = co2_opinf.fit(field, method="trend" if with_trend else "climatology").forecast(15)
+    np.testing.assert_allclose(
+        forecast, least_squares(field, 115, with_trend)[100:], atol=1e-8, rtol=0
+    )
+
+
+def test_damped_decays_the_last_anomaly_at_the_pooled_autocorrelation():
+    field = climate(100)
+    trend = least_squares(field, 105, with_trend=True)
+    anomalies = field.values - trend[:100]
+    scaled = anomalies * np.sqrt(area_weights(field).values[:, None])
+    rho = np.corrcoef(scaled[:-1].ravel(), scaled[1:].ravel())[0, 1]
+    model = co2_opinf.fit(field, method="damped")
+    assert model.settings["autocorrelation"] == pytest.approx(rho, abs=1e-4)
+    expected = trend[100:] + rho ** np.arange(1, 6)[:, None, None] * anomalies[-1]
+    np.testing.assert_allclose(model.forecast(5), expected, atol=1e-3, rtol=0)
+
+
+def test_persistence_repeats_each_cells_last_value():
+    field = climate(30)
+    expected = field[-1].values.copy()
+    field[-2:, 1, 1], expected[1, 1] = np.nan, field[-3, 1, 1]
+    np.testing.assert_allclose(
+        co2_opinf.fit(field, method="persistence").forecast(3), [expected] * 3
+    )

@@ -1,0 +1,117 @@
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from click.testing import CliRunner
+from samples import climate
+
+import co2_opinf
+from co2_opinf.cli import main
+from co2_opinf.presentation.summary import reproduction
+
+
+def run(line):
+    return CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    climate(72).to_netcdf("sst.nc")
+    return tmp_path
+
+
+def test_help_loads_no_heavy_library():
+    script = "import sys, co2_opinf.cli; print(*{'numpy', 'xarray', 'opinf'} & set(sys.modules))"
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", script], capture_output=True, check=True
+        ).stdout.strip()
+        == b""
+    )
+
+
+def test_every_output_of_the_demo_says_that_it_is_synthetic(folder):
+    done = subprocess.run(
+        [sys.executable, "-m", "co2_opinf", "demo", "--out", "out"], capture_output=True, check=True
+    )
+    assert done.stdout.startswith(b"SYNTHETIC") and b"published" not in done.stdout
+    assert done.stderr == b""
+    assert run("forecast out/anomaly.nc --steps 2 --out out/forecast.nc").exit_code == 0
+    names = {"scores.csv", "skill.nc", "paper.nc", "anomaly.nc", "report.html", "forecast.nc"}
+    assert {path.name for path in (folder / "out").iterdir() if path.suffix != ".png"} == names
+    for name in names:
+        assert b"synthetic" in (folder / "out" / name).read_bytes().lower()
+    rmse = pd.read_csv("out/scores.csv", index_col="method")["rmse"]
+    assert rmse["anomaly"] < rmse["paper"] / 2
+
+
+def test_the_reports_command_reproduces_the_experiment():
+    fixed = {"anomaly": {"degree": 1, "quadratic": False}}
+    options = {"train": 0.7, "start": "2000-03", "modes": 3, "leads": [1, 2], "settings": fixed}
+    result = co2_opinf.run_experiment("sst.nc", methods=["anomaly", "trend"], **options)
+    assert run(reproduction(result).removeprefix("co2-opinf")).stdout == result.summary() + "\n"
+
+
+def test_fit_and_forecast_match_python():
+    assert run("fit sst.nc --end 2004-12 --set degree=1 --out model.nc").exit_code == 0
+    assert (
+        run(
+            "forecast model.nc --until 2006-06 --initial sst.nc --members 3 --seed 4 --out f.nc"
+        ).exit_code
+        == 0
+    )
+    expected = co2_opinf.fit("sst.nc", end="2004-12", degree=1).forecast(
+        6, initial="sst.nc", members=3, seed=4
+    )
+    xr.testing.assert_allclose(xr.load_dataarray("f.nc"), expected)
+
+
+def test_download_then_run_without_a_source(earthdata):
+    assert "20 granules" in run("download --end 2015-01-20").stdout
+    assert "4 test steps" in run("run --end 2015-01-20 --method trend").stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run missing.nc", "matches no file"),
+        ("run sst.nc --train 99", "test interval empty"),
+        ("run sst.nc --set degree=1", "go by a method"),
+        ("run sst.nc --out sst.nc", "not a folder"),
+        ("fit sst.nc --out sst.nc", "overwrite the input"),
+        ("fit . --out ./link.nc", "overwrite the input"),
+        ("fit sst.nc --out .", "is a folder"),
+        ("fit sst.nc --set source=1 --out new.nc", "no setting 'source'"),
+        ("forecast sst.nc --steps 1 --out new.nc", "not a co2_opinf model"),
+        ("forecast model.nc --out new.nc", "either steps or until"),
+        ("forecast model.nc --steps 1 --out model.nc", "overwrite the input"),
+        ("forecast model.nc --steps 1 --initial '*t.nc' --out sst.nc", "overwrite the input"),
+        ("forecast model.nc --steps 1 --out sst.nc", "overwrite the input"),
+        ("download --start 2014-01", "outside the OCO-2 record"),
+    ],
+)
+def test_a_refusal_is_one_message_and_changes_no_file(folder, line, message):
+    co2_opinf.fit("sst.nc", method="trend").save("model.nc")
+    (folder / "link.nc").symlink_to("sst.nc")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    result = run(line)
+    assert (result.exit_code, result.stdout) == (1, "") and message in result.stderr
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_failed_write_keeps_the_earlier_output(folder, monkeypatch):
+    co2_opinf.fit("sst.nc", method="trend").save("model.nc")
+    (folder / "out.nc").write_text("earlier")
+
+    def disk_fills(dataset, path, **options):
+        path.write_bytes(np.zeros(9).tobytes())
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(xr.Dataset, "to_netcdf", disk_fills)
+    assert "No space left" in run("forecast model.nc --steps 1 --out out.nc").stderr
+    assert (folder / "out.nc").read_text() == "earlier" and len(list(folder.iterdir())) == 3

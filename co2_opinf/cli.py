@@ -95,14 +95,14 @@ def demo(out: str | None) -> None:
 
 @main.command()
 @_dates
-def download(**dates: str | None) -> None:
+def download(start: str | None, end: str | None) -> None:
     """Fetch NASA's OCO-2 record into the cache.
 
     By default, the paper's days: 2015-01-01 to 2021-10-30, 8.4 GB. It needs an Earthdata login.
     """
     from co2_opinf.sources.cache import cache_folder, fetch_granules
 
-    paths = fetch_granules(**{name: date for name, date in dates.items() if date}, progress=None)
+    paths = fetch_granules(start, end)
     click.echo(f"{len(paths):,} granules are in {cache_folder()}")
 
 
@@ -207,7 +207,9 @@ def forecast(
     """Forecast with a saved model."""
     model = co2_opinf.load_model(model_file)
     _check_output(out, (model_file, *initial))
-    values = model.forecast(initial=initial or None, quantiles=quantiles or None, **options)
+    values = model.forecast(
+        initial=initial or None, quantiles=sorted(set(quantiles)) or None, **options
+    )
     model.write_forecast(values, out)
     synthetic = " of SYNTHETIC data" if model.frame.grid.is_synthetic else ""
     click.echo(f"Saved {out}: a forecast{synthetic} with sizes {dict(values.sizes)}")

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from co2_opinf.arrays import Ints
 from co2_opinf.errors import DivergenceError, SettingError
-from co2_opinf.field.clock import position_of, positions
+from co2_opinf.field.clock import Clock, position_of, positions
 from co2_opinf.field.matrix import Matrix
 from co2_opinf.field.opening import Source
-from co2_opinf.field.record import Record
 from co2_opinf.field.staging import staged
 from co2_opinf.fitting import import_opinf, open_timed
 from co2_opinf.fitting import train as train_methods
@@ -78,9 +78,9 @@ def run_experiment(
     """
     names = [methods] if isinstance(methods, str) else list(METHODS if methods is None else methods)
     planners = _planners(names, modes, settings or {}, roms or {})
-    record, clock, steps = open_timed(source, variable, start, end, period, progress)
-    count = _training_count(train, record)
-    chosen_leads = choose_leads(leads, clock, steps[count:])
+    split = partial(_split, train, list(leads) if isinstance(leads, Iterable) else leads)
+    record, clock, steps = open_timed(source, variable, start, end, period, progress, split)
+    count, chosen_leads = split(clock, steps)
     record = staged(record, progress, import_opinf)
     training = train_methods(
         record.select(np.arange(count)), steps[:count], clock, planners, progress
@@ -149,7 +149,10 @@ def _planners(
     return planners
 
 
-def _training_count(train: object, record: Record) -> int:
+def _split(
+    train: object, leads: Iterable[int] | None, clock: Clock, steps: Ints
+) -> tuple[int, Ints]:
+    """How many rows to train on, and the leads to judge on the rest."""
     train = PAPER_TRAINING_DAYS / PAPER_DAYS if train is None else train
     if isinstance(train, Integral) and not isinstance(train, bool):
         count = int(train)
@@ -158,14 +161,14 @@ def _training_count(train: object, record: Record) -> int:
             raise SettingError(
                 f"train={train} is not a count of steps, a fraction below 1 or a date."
             )
-        count = int(float(train) * len(record) + 0.5)
+        count = int(float(train) * len(steps) + 0.5)
     else:
-        last = position_of(train, record.calendar, "train")[1]
-        count = int(np.count_nonzero(positions(record.stamps, record.calendar) <= last))
-    if count >= len(record):
+        last = position_of(train, clock.calendar, "train")[1]
+        count = int(np.count_nonzero(positions(clock.stamps(steps), clock.calendar) <= last))
+    if count >= len(steps):
         raise SettingError(
-            f"train={train} leaves the test interval empty: the data has {len(record):,} steps, "
-            f"up to {record.label(-1)}. Train on less, or use fit to train on all."
+            f"train={train} leaves the test interval empty: the data has {len(steps):,} steps, "
+            f"up to {clock.label(steps[-1])}. Train on less, or use fit to train on all."
         )
     check_length(max(count, 0))
-    return count
+    return count, choose_leads(leads, clock, steps[count:])

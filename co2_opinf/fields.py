@@ -4,7 +4,6 @@ import xarray as xr
 
 from co2_opinf.field.lazy import record_array
 from co2_opinf.field.opening import Source, open_record
-from co2_opinf.sources.granules import PAPER_END, PAPER_START
 
 
 def open_field(
@@ -32,7 +31,7 @@ def open_field(
 
 
 def load_oco2(
-    start: object = PAPER_START, end: object = PAPER_END, *, progress: bool | None = None
+    start: object = None, end: object = None, *, progress: bool | None = None
 ) -> xr.DataArray:
     """NASA's OCO-2 GEOS daily XCO2 in ppm, downloaded into the cache as far as it is not there.
 

@@ -1,27 +1,31 @@
 """Fitting methods to a record."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from co2_opinf import __version__
-from co2_opinf.arrays import Ints
-from co2_opinf.checks import real_number
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.checks import one_of, real_number
 from co2_opinf.errors import DataError, DivergenceError
-from co2_opinf.field.clock import Clock, infer_clock
+from co2_opinf.field.clock import Clock
 from co2_opinf.field.opening import Source, open_record
 from co2_opinf.field.passes import share_passes, single_threaded_blas
 from co2_opinf.field.record import Record
+from co2_opinf.field.spacing import infer_clock
 from co2_opinf.field.staging import staged
+from co2_opinf.field.stamps import Calendar, read_stamps
 from co2_opinf.methods.catalogue import Planner, planner
 from co2_opinf.methods.forecaster import Fit, History
 from co2_opinf.methods.start import Start
 from co2_opinf.methods.survey import Survey, check_length, survey
 from co2_opinf.model import Model
+from co2_opinf.sources.granules import VARIABLE
 
 _LIBRARIES = ("opinf", "numpy", "scipy", "xarray")
 
@@ -103,19 +107,28 @@ def open_timed(
     end: object,
     period: float | None,
     progress: bool | None,
+    check: Callable[[Clock, Ints], object] = lambda clock, steps: None,
 ) -> tuple[Record, Clock, Ints]:
-    """The record, its clock, and the step number of each of its rows."""
+    """The record, its clock, and the step number of each of its rows.
+
+    `check` gets a chance to refuse the clock and steps before gigabytes are downloaded.
+    """
+
+    def timed(stamps: Floats, calendar: Calendar | None) -> tuple[Clock, Ints]:
+        check_length(len(stamps))
+        clock, steps = infer_clock(stamps, calendar)
+        return replace(clock, period=period), steps
+
     if period is not None:
         period = real_number("period", period, 2, 1e9)
     if source is None:
-        from co2_opinf.sources.cache import fetch_granules
+        from co2_opinf.sources.cache import fetch_granules, record_days
 
-        dates = {name: date for name, date in (("start", start), ("end", end)) if date is not None}
-        source = fetch_granules(**dates, progress=progress)
+        one_of("variable", variable or VARIABLE, (VARIABLE, f"{VARIABLE}PREC"))
+        check(*timed(*read_stamps(xr.DataArray(record_days(start, end)), "the OCO-2 record")))
+        source = fetch_granules(start, end, progress=progress)
     record = open_record(source, variable, meanwhile=import_opinf).between(start, end)
-    check_length(len(record))
-    clock, steps = infer_clock(record.stamps, record.calendar)
-    return record, replace(clock, period=period), steps
+    return record, *timed(record.stamps, record.calendar)
 
 
 def train(
@@ -140,6 +153,7 @@ def train(
         "first": record.label(0),
         "last": record.label(-1),
         "steps": len(matrix),
+        "range": list(surveyed.extremes),
         "weights_from": record.grid.areas[1],
         "cells_left_out": record.grid.size - matrix.frame.cells.size,
         "versions": library_versions(),

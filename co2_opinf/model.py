@@ -13,12 +13,13 @@ import xarray as xr
 from co2_opinf import model_file
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import real_number, whole_number
-from co2_opinf.errors import DivergenceError, SettingError
+from co2_opinf.errors import DataError, DivergenceError, SettingError
 from co2_opinf.field.lazy import computed_values, labelled
-from co2_opinf.field.matrix import Matrix
+from co2_opinf.field.matrix import Matrix, rows_at
 from co2_opinf.field.opening import Source, open_record
 from co2_opinf.field.output import write_field
 from co2_opinf.field.pieces import as_slice
+from co2_opinf.field.record import Record
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.forecaster import Forecaster
 from co2_opinf.methods.start import Start
@@ -27,6 +28,10 @@ from co2_opinf.writing import Destination
 MAX_STEPS = 1_000_000
 MAX_MEMBERS = 10_000
 MAX_MEMBER_STEPS = 5_000_000
+
+# A field that lies wholly this many training ranges away is in other units.
+_RANGES_AWAY = 4
+_INITIAL_FILES = "initial_files"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +102,8 @@ class Model(model_file.Contents):
         co2_opinf.Error
             If `initial` is on another grid, a limit is passed, or the model diverges.
         """
-        start = self.start if initial is None else self._start_from(initial)
+        record = None if initial is None else open_record(initial, None, onto=self.frame.grid)
+        start = self.start if record is None else self._start_from(record)
         targets = self._targets(start, steps, until)
         leads, frame = targets - start.origin, self.frame
         leading = self._leading_dimension(quantiles, members, len(leads))
@@ -117,7 +123,7 @@ class Model(model_file.Contents):
         count = 1 if leading is None else leading.size
         values = computed_values(frame.grid, count, len(leads), frame.dtype, on_grid)
         clock = frame.clock
-        return labelled(
+        forecast = labelled(
             frame.grid,
             values[0] if leading is None else values,
             clock.times(targets),
@@ -125,6 +131,8 @@ class Model(model_file.Contents):
             clock.calendar,
             leading,
         )
+        forecast.encoding[_INITIAL_FILES] = record.sources if record else ()
+        return forecast
 
     def mean_values(self, start: Start, targets: Ints) -> "Expansion":
         """The forecast at the steps `targets`, not yet multiplied out."""
@@ -135,7 +143,7 @@ class Model(model_file.Contents):
             raise DivergenceError(
                 f"The '{self.method}' forecast diverges at its step {diverged.argmax() + 1:,}, "
                 f"{self.frame.clock.label(targets[diverged][0])}. "
-                "Forecast fewer steps, or use the method 'anomaly'."
+                "The steps before that may be running away too. Use the method 'anomaly'."
             )
         start_maps = forecaster.start_maps(
             start.snapshot_steps, start.snapshots, self.frame.weights
@@ -149,7 +157,8 @@ class Model(model_file.Contents):
     def write_forecast(self, forecast: xr.DataArray, path: Destination) -> None:
         """Write a forecast of this model as CF netCDF with the grid's bounds, block by block."""
         title = f"Forecast by the co2_opinf method '{self.method}'"
-        write_field(forecast, self.frame.grid, title, path, self.sources)
+        inputs = (*self.sources, *forecast.encoding.get(_INITIAL_FILES, ()))
+        write_field(forecast, self.frame.grid, title, path, inputs)
 
     def __repr__(self) -> str:
         grid, about, step = self.frame.grid, self.provenance, self.frame.clock.step_label
@@ -166,10 +175,22 @@ class Model(model_file.Contents):
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
 
-    def _start_from(self, initial: Source) -> Start:
-        record = open_record(initial, None, onto=self.frame.grid)
+    def _start_from(self, record: Record) -> Start:
         steps = self.frame.clock.locate(record.stamps, record.calendar)
-        return self.start.renewed(Matrix(record, steps, self.frame), self.forecaster)
+        matrix = Matrix(record, steps, self.frame)
+        start = self.start.renewed(matrix, self.forecaster)
+        values = matrix.read(rows_at(steps, start.history.steps[-1:]))[0] + self.frame.reference
+        (lowest, highest), low, high = (
+            self.provenance["range"],
+            np.nanmin(values),
+            np.nanmax(values),
+        )
+        if max(low - highest, lowest - high) > _RANGES_AWAY * (highest - lowest):
+            raise DataError(
+                f"The initial field ends with values from {low:.4g} to {high:.4g}, but the model "
+                f"was trained on {lowest:.4g} to {highest:.4g}. Convert it to the model's units."
+            )
+        return start
 
     def _targets(self, start: Start, steps: int | None, until: object) -> Ints:
         clock = self.frame.clock

@@ -130,8 +130,10 @@ class Outcome:
     def comparison(self, method: str = "anomaly", lead: int | None = None) -> Comparison | None:
         """A method against the best reference: over the test interval, or restarted at a `lead`."""
         if lead is None:
-            return compare(method, self.verification.forecasts)
+            return compare(method, self.verification.forecasts, self.verification.data_range)
         index, steps = self.restarts.leads.tolist().index(lead), self.verification.steps
         errors = {name: own[index] for name, own in self.restarts.errors.items()}
         spacing = (steps[-1] - steps[0] - lead + 1) / self.skill["origins"].values[index]
-        return compare(method, errors, overlap=int(np.ceil(lead / max(spacing, 1))))
+        return compare(
+            method, errors, self.verification.data_range, int(np.ceil(lead / max(spacing, 1)))
+        )

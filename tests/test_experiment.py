@@ -159,3 +159,12 @@ def test_published_figures_appear_only_for_the_papers_record_and_split(tmp_path,
     result = co2_opinf.run_experiment(paths, methods=["paper"])
     assert "98.9%" not in result.summary()
     assert "98.9%" in replace(result, matrix=replace(result.matrix, record=unmarked)).summary()
+
+
+@pytest.mark.parametrize(
+    "options", [{"train": 5000}, {"train": "2030-01"}, {"leads": [900]}, {"variable": "CH4"}]
+)
+def test_a_wrong_argument_is_refused_before_any_download(earthdata, options):
+    with pytest.raises(co2_opinf.SettingError):
+        co2_opinf.run_experiment(**options)
+    assert not earthdata.requests

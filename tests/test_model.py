@@ -71,6 +71,8 @@ def test_a_single_later_step_is_enough(model):
         ({"steps": 1, "initial": FIELD.assign_attrs(units="degC")}, "units of 'degC'"),
         ({"steps": 1, "initial": FIELD.convert_calendar("noleap")}, "in noleap"),
         ({"steps": 1, "initial": FIELD.resample(time="5D").nearest()}, "shorter than"),
+        ({"steps": 1, "initial": FIELD[:, ::12]}, "longer than"),
+        ({"steps": 1, "initial": (FIELD - 273.15).drop_attrs()}, "the model's units"),
         ({"steps": 1, "initial": FIELD * np.nan}, "no values"),
         ({"steps": 1, "initial": FIELD * np.inf}, "infinite"),
     ],
@@ -137,3 +139,26 @@ def test_a_written_forecast_has_no_cf_fault_that_its_input_lacked(path, options,
     with xr.open_dataset(tmp_path / "whole.nc") as written:
         np.testing.assert_array_equal(written[forecast.name], forecast)
         np.testing.assert_array_equal(written["time"], forecast["time"])
+
+
+def test_no_file_that_went_into_a_forecast_is_overwritten(tmp_path):
+    climate(30).to_netcdf(train := tmp_path / "train.nc")
+    climate(40).to_netcdf(newer := tmp_path / "newer.nc")
+    model = co2_opinf.fit(xr.load_dataset(train), method="damped")
+    for path in (train, newer):
+        with pytest.raises(co2_opinf.OutputError, match="overwrite the input"):
+            model.write_forecast(model.forecast(1, initial=newer), path)
+
+
+def test_a_rotated_forecast_names_its_true_coordinates(tmp_path):
+    field = (
+        climate(30)
+        .rename(lat="rlat", lon="rlon")
+        .rename("P/E")
+        .assign_attrs(grid_mapping="rotated_latitude")
+    )
+    field = field.assign_coords(lat=field["rlat"] + 0 * field["rlon"], rotated_latitude=0)
+    model = co2_opinf.fit(field, method="trend")
+    model.write_forecast(model.forecast(1), tmp_path / "out.nc")
+    attrs = xr.load_dataset(tmp_path / "out.nc", decode_cf=False)["P_E"].attrs
+    assert (attrs["coordinates"], attrs["grid_mapping"]) == ("lat", "rotated_latitude")

@@ -109,5 +109,11 @@ def _polygon_areas(lat: Floats, lon: Floats) -> Floats:
 
 def _mesh_areas(lat: Floats, lon: Floats) -> Floats:
     """Solid angles from the spacing of centres: cos(latitude) is wrong on a rotated grid."""
-    along, across = np.gradient(_unit_vectors(lat, lon), axis=(0, 1))
-    return np.linalg.norm(np.cross(along, across), axis=-1)
+    centres, sides = _unit_vectors(lat, lon), []
+    for axis in (0, 1):
+        steps = np.moveaxis(np.diff(centres, axis=axis), axis, 0)
+        before, after = np.concatenate([steps[:1], steps]), np.concatenate([steps, steps[-1:]])
+        # Ocean models put dummy coordinates on land, so trust the nearer neighbour.
+        nearer = np.vecdot(before, before) < np.nan_to_num(np.vecdot(after, after), nan=np.inf)
+        sides.append(np.moveaxis(np.where(nearer[..., None], before, after), 0, axis))
+    return np.linalg.norm(np.cross(sides[0], sides[1]), axis=-1)

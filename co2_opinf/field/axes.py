@@ -49,9 +49,9 @@ def find_time(array: xr.DataArray) -> Hashable | None:
 
     def plausibility(name: Hashable) -> tuple[bool, ...]:
         coord = array[name]
-        dated = _holds_dates(coord)
         declared = coord.attrs.get("axis") == "T" or coord.attrs.get("standard_name") == "time"
         named = _is_named(name, "time")
+        dated = _holds_dates(coord) or (named and coord.dtype.kind in "SUO")
         return (
             declared or named or (dated and name not in scalars),
             dated and name not in scalars,
@@ -64,6 +64,16 @@ def find_time(array: xr.DataArray) -> Hashable | None:
 
     best = max([*array.dims, *along_one_dimension, *scalars], key=plausibility, default=None)
     return best if best is not None and plausibility(best)[0] else None
+
+
+def with_dates(array: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    """`array` with its dates as a coordinate, if `dataset` holds them as a plain variable."""
+    time = find_time(array)
+    if time is not None and time not in array.coords:
+        for name, other in dataset.data_vars.items():
+            if other.dims == (time,) and (_is_named(name, "time") or _holds_dates(other)):
+                return array.assign_coords({name: other.variable})
+    return array
 
 
 def find_horizontal(grid: xr.Dataset, axis: str) -> xr.DataArray | None:

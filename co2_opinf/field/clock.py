@@ -11,10 +11,6 @@ from co2_opinf.dates import parse_date
 from co2_opinf.errors import DataError, SettingError
 from co2_opinf.field.stamps import DAY, Calendar, label_of
 
-MAX_SPAN_STEPS = 5_000_000
-
-# Stamps of 8-day and 10-day composites are this far, in steps, from regular.
-_MOST_JITTER = 0.4
 _ALL_MONTHS = tuple(range(12))
 
 
@@ -32,6 +28,9 @@ class Clock:
         A monthly stamp lies halfway between the starts of the months this many months on ...
     month_offsets : 12 floats, or empty
         ... plus these seconds, by calendar month.
+    slot_months, slot_offsets : tuples, or empty
+        For composites that start afresh each year: a month, and seconds after its start, for each
+        stamp of a year. `origin` then counts such stamps from year 0.
     period : float or None
         The user's length of the cycle in steps.
     season : tuple of int
@@ -43,6 +42,8 @@ class Clock:
     step: float
     month_anchor: tuple[int, int] = (0, 0)
     month_offsets: tuple[float, ...] = ()
+    slot_months: tuple[int, ...] = ()
+    slot_offsets: tuple[float, ...] = ()
     period: float | None = None
     season: tuple[int, ...] = _ALL_MONTHS
 
@@ -76,12 +77,18 @@ class Clock:
         return f"{count:.4g} {unit}{'' if count == 1 else 's'}"
 
     def stamps(self, steps: Ints) -> Floats:
+        if self.calendar and self.slot_months:
+            years, slots = np.divmod(int(self.origin) + np.asarray(steps), len(self.slot_months))
+            months = 12 * years + np.array(self.slot_months)[slots]
+            return self.calendar.month_starts(months) + np.array(self.slot_offsets)[slots]
         position = self.origin + self.step * np.asarray(steps, float)
         if not (self.month_offsets and self.calendar):
             return position
         months = np.round(position).astype(int)
-        anchors = _anchors(self.calendar, months, self.month_anchor)
-        return anchors + np.array(self.month_offsets)[months % 12]
+        return (
+            anchors(self.calendar, months, self.month_anchor)
+            + np.array(self.month_offsets)[months % 12]
+        )
 
     def times(self, steps: Ints) -> NDArray[Any]:
         """Values of a time coordinate at `steps`."""
@@ -99,18 +106,19 @@ class Clock:
             ours, theirs = (c.name if c else "bare numbers" for c in (self.calendar, calendar))
             raise DataError(f"The field's time is in {theirs}, but the model's is in {ours}.")
         position = (stamps - self.stamps(np.array([0]))[0]) / self.step_length
-        # Half a step covers the start or the middle of the same day or month.
-        steps = np.ceil(position - 0.5).astype(int)
+        steps = np.round(position).astype(int)
         if self.calendar and self.step == DAY:
             steps = (stamps // DAY - self.origin // DAY).astype(int)
-        elif self.calendar and self.month_offsets and self.step == 1:
-            first = self.calendar.month_numbers(self.stamps(np.array([0])))
-            by_month = self.calendar.month_numbers(stamps) - first
-            steps = np.where(np.abs(position - steps) < 0.2, steps, by_month)
-        if (np.diff(steps) < 1).any():
+        elif self.calendar and self.month_offsets and self.step in (1, 12):
+            # The start, middle and end of a month or year all stand for that month or year.
+            own = self.calendar.month_numbers(stamps) // self.step - self.origin // self.step
+            steps = np.where(np.abs(stamps - self.stamps(steps)) < DAY / 2, steps, own).astype(int)
+        if steps.size > 1 and (
+            np.diff(steps).min() < 1 or (steps.size > 2 and np.diff(steps).min() > 1)
+        ):
             raise DataError(
-                f"The field's steps are shorter than the model's step of {self.step_label}. "
-                "Resample the field."
+                f"The field's steps are {'shorter' if np.diff(steps).min() < 1 else 'longer'} than "
+                f"the model's step of {self.step_label}. Give a field with the model's step."
             )
         return steps
 
@@ -141,7 +149,9 @@ class Clock:
             return self
         months = self.calendar.month_numbers(self.stamps(steps))
         seen = tuple(np.unique(months % 12).tolist())
-        return replace(self, season=seen) if np.ptp(months) >= 23 else self
+        # Within two years, a few absent months are more likely an outage than a habit.
+        is_habit = np.ptp(months) >= (12 if len(seen) <= 7 else 23)
+        return replace(self, season=seen) if is_habit else self
 
 
 def position_of(date: object, calendar: Calendar | None, option: str) -> tuple[float, float]:
@@ -162,72 +172,6 @@ def positions(stamps: Floats, calendar: Calendar | None) -> Floats | Ints:
     return calendar.day_numbers(stamps) if calendar else stamps
 
 
-def infer_clock(stamps: Floats, calendar: Calendar | None) -> tuple[Clock, Ints]:
-    """The clock that two or more ascending, distinct stamps follow, and their step numbers."""
-    gaps = np.diff(stamps)
-    monthly = _monthly_clock(stamps, calendar) if calendar and gaps.min() > 20 * DAY else None
-    # Even gaps that slide through the months, such as 30 days, are not calendar months.
-    if monthly and (np.ptp(gaps) > 1 or np.ptp(monthly[0].month_offsets) <= 1):
-        return monthly
-    typical = np.sort(gaps)[(gaps.size - 1) // 2]
-    for step in (typical, gaps.min()):
-        counts = np.round(gaps / step)
-        misfit = np.abs(gaps / step - counts)
-        if (
-            counts.min() >= 1
-            and misfit.max() <= _MOST_JITTER
-            and np.quantile(misfit, 0.6) <= 0.11
-            and np.mean(counts == 1) >= 0.2
-        ):
-            break
-    else:
-        odd = np.argmax(np.abs(gaps / typical - np.maximum(np.round(gaps / typical), 1)))
-        before, after = (label_of(stamp, calendar) for stamp in stamps[odd : odd + 2])
-        raise DataError(
-            f"The time axis has no regular step: {after} follows {before}. Resample the field, "
-            "or leave out the steps that do not belong."
-        )
-    if counts.sum() > MAX_SPAN_STEPS:
-        raise DataError(
-            f"The time axis spans {counts.sum():,.0f} steps, past the limit of "
-            f"{MAX_SPAN_STEPS:,}. Check it for a stray date, or choose a part with start and end."
-        )
-    steps = np.concatenate([[0], np.cumsum(counts)]).astype(int)
-    mean_step = (stamps[-1] - stamps[0]) / steps[-1]
-    # Stamps stored in float32 scatter around a round step.
-    round_step = round(mean_step / 60) * 60 if calendar else mean_step
-    drift = abs(round_step - mean_step) * steps[-1]
-    step = round_step if misfit.max() > 0 and drift <= 2 * misfit.max() * step else mean_step
-    return Clock(calendar, float(stamps[0]), float(step)), steps
-
-
-def _monthly_clock(stamps: Floats, calendar: Calendar) -> tuple[Clock, Ints] | None:
-    elapsed = (stamps - stamps[0]) / (calendar.year / 12)
-    counts = np.round(elapsed).astype(int)
-    months = calendar.month_numbers(stamps)
-    if np.abs(elapsed - counts).max() < 0.25:
-        # Stamps may straddle the turn of the month.
-        months = months[0] + counts
-    elif not _one_per_month(months, stamps, calendar):
-        return None
-    if (np.diff(months) < 1).any():
-        return None
-    step = int(np.gcd.reduce(np.diff(months)))
-    # Start, end or middle of the month, or the middle of a season or year.
-    anchors = [(0, 0), (1, 1), (0, 1), (-(step // 2), step - step // 2)]
-    offsets = {anchor: stamps - _anchors(calendar, months, anchor) for anchor in anchors}
-    anchor = min(anchors, key=lambda anchor: round(np.ptp(offsets[anchor][-24:])))
-    latest = np.full(12, offsets[anchor][-1])
-    latest[months % 12] = offsets[anchor]
-    clock = Clock(calendar, float(months[0]), step, anchor, tuple(latest.tolist()))
-    return clock, (months - months[0]) // step
-
-
-def _one_per_month(months: Ints, stamps: Floats, calendar: Calendar) -> bool:
-    """Whether stamps are monthly, but change their place in the month from one file to the next."""
-    places = (stamps - calendar.month_starts(months)) / DAY
-    return bool(np.mean(np.abs(np.diff(places)) > 3.5) < 0.1 and np.ptp(np.diff(stamps)) > DAY)
-
-
-def _anchors(calendar: Calendar, months: Ints, anchor: tuple[int, int]) -> Floats:
+def anchors(calendar: Calendar, months: Ints, anchor: tuple[int, int]) -> Floats:
+    """Halfway between the starts of the months that are `anchor` months after `months`."""
     return np.mean([calendar.month_starts(months + shift) for shift in anchor], axis=0)

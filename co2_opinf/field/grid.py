@@ -18,6 +18,11 @@ from co2_opinf.sources.granules import SYNTHETIC_ATTRIBUTE
 
 # opinf divides by the weights, so no cell may have none.
 _LEAST_WEIGHT = 1e-9
+_FILL_VALUES_FROM = 1e19
+# Single values that say when or which run, and may differ on one grid; a level or place may not.
+_NOT_A_PLACE = re.compile(
+    "time|date|period|step|year|month|day|number|member|realization|run|expver", re.I
+)
 _TIME_ATTRIBUTES = ("standard_name", "long_name", "axis", "units")
 # These describe the input's values or storage. On a forecast they would be false, or mask it.
 _STALE_ATTRIBUTES = re.compile(
@@ -58,8 +63,10 @@ class Grid:
         }
         links = {link: linked_names(array, link) for link in ("grid_mapping", "cell_measures")}
         wanted = [name for names in links.values() for name in names]
-        for name, variable in dataset.variables.items():
-            if variable.ndim and set(variable.dims) <= space:
+        for name, whole in dataset.variables.items():
+            # WRF repeats its latitudes and longitudes at every step.
+            variable = whole.isel({time_dim: 0}, missing_dims="ignore")
+            if name != array.name and variable.ndim and set(variable.dims) <= space:
                 if is_horizontal(name, variable):
                     coords[name] = variable
                 elif is_area(name, variable):
@@ -119,9 +126,11 @@ class Grid:
     @cached_property
     def weights(self) -> Floats:
         """(size,) relative area of each cell; levels count alike."""
-        areas = np.nan_to_num(self.areas[0].set_dims(self.sizes).values.astype(float).ravel())
-        if areas.max() <= 0:
+        areas = self.areas[0].set_dims(self.sizes).values.astype(float).ravel()
+        known = areas < _FILL_VALUES_FROM
+        if not (areas[known] > 0).any():
             raise DataError(f"The {self.areas[1]} of {self.name} give no cell any area. Fix them.")
+        areas[~known] = np.median(areas[known])
         return np.maximum(areas / areas.max(), _LEAST_WEIGHT)
 
     @cached_property
@@ -160,7 +169,8 @@ class Grid:
                 if (positions != np.arange(size)).any():
                     indexers[dim] = positions
         for name, ours in self.coords.coords.variables.items():
-            locates_cells = ours.ndim or "positive" in ours.attrs or ours.attrs.get("axis") == "Z"
+            is_number = ours.dtype.kind in "fiu" and " since " not in str(ours.attrs.get("units"))
+            locates_cells = ours.ndim or (is_number and not _NOT_A_PLACE.search(str(name)))
             if locates_cells and name in other.coords.variables:
                 theirs = other.coords.variables[name].isel(indexers, missing_dims="ignore")
                 if not _same_values(ours, theirs):

@@ -106,6 +106,10 @@ def labelled(
         coords[extra[0]] = leading
     dims = (*extra, grid.time_dim, *grid.space_dims)
     array = xr.DataArray(data, coords, dims, attrs=attrs).transpose(*extra, *grid.dims)
+    linked = " ".join(map(str, encoding.values())).split()
+    # Left to itself, xarray omits "lat" if the grid mapping's name contains those letters.
+    if auxiliary := [str(name) for name in array.coords if name not in (*dims, *linked)]:
+        encoding["coordinates"] = " ".join(auxiliary)
     array.name, array.encoding = grid.name, encoding
     return array
 

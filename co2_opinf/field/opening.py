@@ -13,7 +13,7 @@ import xarray as xr
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
 from co2_opinf.field.areas import is_area
-from co2_opinf.field.axes import candidate_variables, find_time
+from co2_opinf.field.axes import candidate_variables, find_time, with_dates
 from co2_opinf.field.grid import Grid
 from co2_opinf.field.lazy import read_directly
 from co2_opinf.field.pieces import ArrayPiece, GranulePiece, Piece
@@ -61,14 +61,21 @@ def open_record(
     """
     if isinstance(source, xr.DataArray):
         name = _UNNAMED if source.name is None or source.name in source.coords else source.name
-        record = _join([_array_part(_decoded(source.to_dataset(name=name)), name)], onto)
+        record = _from_memory(_decoded(source.to_dataset(name=name)), name, onto)
         return record if onto else read_directly(record, source)
     if isinstance(source, xr.Dataset):
         dataset = _decoded(source)
-        name = _choose_variable({_ARRAY_LABEL: dataset}, variable, onto)
-        return _join([_array_part(dataset, name)], onto)
+        return _from_memory(
+            dataset, _choose_variable({_ARRAY_LABEL: dataset}, variable, onto), onto
+        )
     parts = _file_parts(find_files(source), variable, onto, meanwhile)
     return replace(_join(parts, onto), sources=tuple(part.piece.label for part in parts))
+
+
+def _from_memory(dataset: xr.Dataset, name: Hashable, onto: Grid | None) -> Record:
+    # xarray remembers the file that it opened, which we must then not overwrite.
+    file = dataset[name].encoding.get("source")
+    return replace(_join([_array_part(dataset, name)], onto), sources=(str(file),) if file else ())
 
 
 def _decoded(dataset: xr.Dataset) -> xr.Dataset:
@@ -143,6 +150,8 @@ def _choose_variable(
         return onto.name
     if set(candidates) == {granules.VARIABLE, f"{granules.VARIABLE}PREC"}:
         return granules.VARIABLE
+    if onto is not None and len(candidates) > 1:
+        raise DataError(f"The model is of {onto.name}, but {where} has {listed}. Rename one.")
     if len(candidates) > 1:
         raise DataError(
             f"There are several variables in {where}: {listed}. "
@@ -153,8 +162,8 @@ def _choose_variable(
 
 def _no_time_axis(label: str) -> DataError:
     return DataError(
-        f"There is no time axis in {label}. A field needs a dimension with dates, or one that "
-        "is called 'time'."
+        f"There is no time axis in {label}, or no numeric variable along it. A field needs a "
+        "dimension with dates, or one called 'time'. Open a netCDF group with xarray first."
     )
 
 
@@ -162,10 +171,11 @@ def _with_areas(dataset: xr.Dataset, others: list[xr.Dataset]) -> xr.Dataset:
     """Add cell areas that come in a file of their own, as they do in CMIP."""
     for other in others:
         for name, area in other.data_vars.items():
-            if is_area(name, area.variable) and all(
-                dim in dataset.dims and np.array_equal(area[dim], dataset[dim]) for dim in area.dims
-            ):
-                return dataset.assign({name: area.variable})
+            if is_area(name, area.variable) and area.sizes.items() <= dataset.sizes.items():
+                places = {dim: dataset[dim] for dim in area.indexes if dim in dataset.indexes}
+                aligned = area.reindex(places, method="nearest", tolerance=1e-3, fill_value=-1)
+                if not (aligned == -1).any():
+                    return dataset.assign({name: aligned.variable})
     return dataset
 
 
@@ -174,6 +184,7 @@ def _array_part(dataset: xr.Dataset, name: Hashable, path: Path | None = None) -
     array = dataset[name].rename(None) if name == _UNNAMED else dataset[name]
     if array.dtype.kind not in "fiub":
         raise DataError(f"{name} in {label} holds {array.dtype}, not real numbers.")
+    array = with_dates(array, dataset)
     time = find_time(array)
     if time is None:
         raise _no_time_axis(label)

@@ -38,7 +38,7 @@ def write_field(
     array: xr.DataArray, grid: Grid, title: str, path: Destination, inputs: Iterable[Destination]
 ) -> None:
     """Write an array on `grid`, with the bounds that a DataArray cannot hold."""
-    dataset = array.to_dataset(name=array.name or "forecast").copy()
+    dataset = array.to_dataset(name=str(array.name or "forecast").replace("/", "_")).copy()
     for name, coord in grid.coords.coords.variables.items():
         bounds = coord.attrs.get("bounds")
         if (

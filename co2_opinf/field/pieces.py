@@ -14,6 +14,8 @@ from co2_opinf.arrays import Floats, Ints
 from co2_opinf.sources.files import reading
 from co2_opinf.sources.granules import read_plain
 
+_CMIP_FILL = 1e20
+
 
 class Piece(Protocol):
     """Snapshots that are stored together."""
@@ -150,12 +152,18 @@ def _undecoded_fills(variable: xr.Variable) -> list[tuple[float, float]]:
     """Values, each with a tolerance, that stand for missing data although xarray leaves them."""
     encoding = variable.encoding
     stored = np.dtype(encoding.get("dtype", variable.dtype))
+    declared = np.ravel(encoding.get("missing_value", [])).astype(float).tolist()
     if stored.kind == "f":
         # xarray misses a float64 attribute on float32 data.
-        declared = np.ravel(encoding.get("missing_value", [])).astype(float).tolist()
-        fills = [float(default_fillvals["f4"]), *(v for v in declared if 0 < abs(v) < 3e38)]
-        return [(fill, 1e-7 * abs(fill)) for fill in fills]
-    if "_FillValue" in encoding or stored.itemsize == 1:
-        return []
+        fills = [
+            float(default_fillvals["f4"]),
+            _CMIP_FILL,
+            *(v for v in declared if 0 < abs(v) < 3e38),
+        ]
+        return [(fill, 1e-7 * abs(fill)) for fill in set(fills)]
+    has_default = "_FillValue" not in encoding and stored.itemsize > 1
+    fills = [float(default_fillvals[stored.str[1:]])] if has_default else []
+    if str(encoding.get("_Unsigned")).lower() == "true":
+        fills = [fill % 256**stored.itemsize for fill in declared]
     scale, offset = float(encoding.get("scale_factor", 1)), float(encoding.get("add_offset", 0))
-    return [(float(default_fillvals[stored.str[1:]]) * scale + offset, abs(scale) / 2)]
+    return [(fill * scale + offset, abs(scale) / 2) for fill in fills]

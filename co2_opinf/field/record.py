@@ -24,7 +24,7 @@ class Record:
     stamps : (rows,) ndarray
         Ascending and distinct; seconds since 1970 in `calendar`, or bare numbers.
     sources : tuple of str
-        The files that it came from; empty for an array that the user passed.
+        The files that it came from; for an xarray object, those that are known.
     cadence : str or None
         ``"day"`` or ``"month"`` for OCO-2 granules.
     """

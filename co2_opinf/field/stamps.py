@@ -70,7 +70,7 @@ class Calendar:
 def label_of(stamp: float, calendar: Calendar | None) -> str:
     """One stamp as text for a person."""
     if calendar is None:
-        return f"{stamp:g}"
+        return f"{stamp:.12g}"
     return str(cftime.num2date(round(stamp), EPOCH, calendar.name)).removesuffix(" 00:00:00")
 
 
@@ -79,7 +79,7 @@ def read_stamps(time: xr.DataArray, label: str) -> tuple[Floats, Calendar | None
     values = np.atleast_1d(time.values)
     if values.size == 0:
         raise DataError(f"{label} has no time steps.")
-    unset = values.dtype.kind == "f" and (np.abs(values) > 1e30).any()
+    unset = values.dtype.kind in "fi" and (np.abs(values.astype(float)) > 9e18).any()
     if unset or pd.isna(values).any():
         raise DataError(f"{label} has steps with no time stamp. Drop or date them.")
     try:
@@ -92,6 +92,24 @@ def read_stamps(time: xr.DataArray, label: str) -> tuple[Floats, Calendar | None
     return (stamps if calendar is None else np.round(stamps)), calendar
 
 
+def _spelled_dates(numbers: Floats, units: str, calendar: Calendar) -> Floats | None:
+    """Stamps of numbers that read as YYYYMM or YYYYMMDD.fraction, as in CDO's absolute time."""
+    whole, fraction = np.floor(numbers).astype(np.int64), numbers % 1
+    has_days = whole.min() >= 10**7 or "%d" in units
+    days = whole if has_days else whole * 100 + 1
+    year, month, day = days // 10_000, days // 100 % 100, days % 100
+    declared = "%m" in units or "yyyymm" in units.lower()
+    likely = (
+        not units and ((year >= 1500) & (year <= 2500)).all() and (has_days or not fraction.any())
+    )
+    if (
+        not (declared or likely)
+        or not ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all()
+    ):
+        return None
+    return calendar.month_starts(12 * year + month - 1) + (day - 1 + has_days * fraction) * DAY
+
+
 def _decode(values: NDArray[Any], time: xr.DataArray) -> tuple[Floats, Calendar | None]:
     if isinstance(values[0], cftime.datetime):
         calendar = Calendar(values[0].calendar, as_cftime=True)
@@ -99,13 +117,18 @@ def _decode(values: NDArray[Any], time: xr.DataArray) -> tuple[Floats, Calendar 
     if values.dtype.kind == "m":
         return values / np.timedelta64(1, "D"), None
     if values.dtype.kind not in "fiu":
-        milliseconds = (values if values.dtype.kind == "M" else values.astype(str)).astype("M8[ms]")
+        # WRF writes 2000-01-31_12:00:00.
+        dates = (
+            values if values.dtype.kind == "M" else np.char.replace(values.astype(str), "_", "T")
+        )
+        milliseconds = dates.astype("M8[ms]")
         return milliseconds.astype(np.int64) / 1000, Calendar("proleptic_gregorian")
     units = " ".join(str(time.attrs.get("units", "")).split())
-    if " since " not in units.lower():
-        return values.astype(float), None
     name = str(time.attrs.get("calendar", "standard")).strip().lower()
     calendar = Calendar(_ALIASES.get(name, name))
+    if " since " not in units.lower():
+        spelled = _spelled_dates(values.astype(float), units, calendar)
+        return (values.astype(float), None) if spelled is None else (spelled, calendar)
     if match := _MONTHS_SINCE.match(units):
         # Users mean calendar months, which cftime knows only in the 360-day calendar.
         unit, year, month, day = match.groups(default="1")

@@ -23,6 +23,11 @@ class Baseline:
         columns = np.union1d(0, np.flatnonzero(coefficients.any(axis=1)))
         return cls(design, columns, coefficients[columns].astype(dtype))
 
+    @property
+    def final_slope(self) -> Floats:
+        """(n,) what the trend adds in half a record's length, once it has become straight."""
+        return self.design.final_slopes[self.columns].astype(self.maps.dtype) @ self.maps
+
     def terms(self, steps: Ints) -> Floats:
         return self.design.at(steps)[..., self.columns]
 

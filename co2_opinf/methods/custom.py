@@ -29,20 +29,19 @@ _SHORTEST_RUN = 7
 
 @dataclass(frozen=True)
 class CustomROM(Forecaster):
-    """`encoder` is the ROM without its model, which cannot be sent to another process."""
+    """A fitted ROM; `filler` stands in for missing values, and past `bound` it has diverged."""
 
-    encoder: opinf.ROM
+    fitted: opinf.ROM
     reference: Floats
     filler: Baseline
     bound: float
-    fitted: "_Local"
 
     @property
     def maps(self) -> Floats:
         return self.reference[None][:0]
 
     def encode(self, steps: Ints, snapshots: Floats, weights: Floats) -> Floats:
-        return self.encoder.encode((self.filler.filled(steps, snapshots) + self.reference).T).T
+        return self.fitted.encode((self.filler.filled(steps, snapshots) + self.reference).T).T
 
     def projection(self, steps: Ints, latent: Floats) -> Floats:
         return latent
@@ -53,18 +52,18 @@ class CustomROM(Forecaster):
 
     def decode(self, coefficients: Floats, start_maps: Floats, columns: Columns = ALL) -> Floats:
         latent = coefficients.reshape(-1, coefficients.shape[-1]).T
-        if self.encoder.lifter is None and self.encoder.basis is not None:
-            states = self.encoder.decode(latent, locs=np.arange(len(self.reference))[columns])
+        if self.fitted.lifter is None and self.fitted.basis is not None:
+            states = self.fitted.decode(latent, locs=np.arange(len(self.reference))[columns])
         else:
-            states = self.encoder.decode(latent)[columns]
+            states = self.fitted.decode(latent)[columns]
         return (states.T - self.reference[columns]).reshape(*coefficients.shape[:-1], -1)
 
     def rom(self, frame: Frame) -> opinf.ROM:
-        return self.fitted.value
+        return self.fitted
 
     def _path(self, start: Floats, steps: int) -> Floats:
         """(1 + steps, r) states, NaN from where opinf gives up or they grow out of bounds."""
-        rom, bound = self.fitted.value, max(self.bound, 2 * np.abs(start).max())
+        rom, bound = self.fitted, max(self.bound, 2 * np.abs(start).max())
 
         def escape(t: float, state: Floats, *args: Any) -> float:
             return bound - np.abs(state).max()
@@ -83,16 +82,6 @@ class CustomROM(Forecaster):
         inside = np.logical_and.accumulate((np.abs(states) <= bound).all(axis=0))
         path[: inside.sum()] = states.T[inside]
         return path
-
-
-class _Local:
-    """A value that stays behind when its owner is pickled."""
-
-    def __init__(self, value: Any = None) -> None:
-        self.value = value
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return _Local, ()
 
 
 def check_rom(name: str, rom: object) -> None:
@@ -121,9 +110,11 @@ def fit_custom(name: str, rom: opinf.ROM, survey: Survey) -> Plan[Fit]:
     with _blamed_on(name):
         rom.fit([states[:, run[0] : run[-1] + 1] for run in runs if len(run) >= _SHORTEST_RUN])
         latent = rom.encode(states).T
-    parts = {part: copy.copy(getattr(rom, part)) for part in ("lifter", "transformer", "basis")}
-    encoder = opinf.ROM(opinf.models.DiscreteModel("A"), **parts)
-    custom = CustomROM(encoder, reference, filler, _DIVERGED * np.abs(latent).max(), _Local(rom))
+    # A copy, because the user may fit the same parts again. opinf's solvers cannot be copied.
+    names = ("lifter", "transformer", "basis", "ddt_estimator")
+    parts = copy.deepcopy({part: getattr(rom, part) for part in names})
+    fitted = opinf.ROM(type(rom.model)(copy.deepcopy(rom.model.operators)), **parts)
+    custom = CustomROM(fitted, reference, filler, _DIVERGED * np.abs(latent).max())
     return Fit(custom, {"modes": latent.shape[1]}, History(matrix.steps, latent))
 
 

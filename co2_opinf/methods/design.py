@@ -70,6 +70,11 @@ class Design:
     def cycles(self) -> list[float]:
         return list(dict.fromkeys(self.waves[:, 0].tolist()))
 
+    @property
+    def final_slopes(self) -> Floats:
+        """(size,) each column's trend per unit of `position`, long after the record."""
+        return np.concatenate([np.zeros(self.slope), [1, 3 * _END_OF_CURVATURE]])
+
     def cycle_columns(self, harmonics: int, cycles: int | None = None) -> list[int]:
         """The constant and the first `harmonics` of each of the longest `cycles`."""
         chosen = (self.waves[:, 1] <= harmonics) & np.isin(self.waves[:, 0], self.cycles[:cycles])

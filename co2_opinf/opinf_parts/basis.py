@@ -109,12 +109,16 @@ class StreamingPODBasis(opinf.basis.PODBasis):
             for rows in snapshots():
                 coordinates.append(rows @ directions.T)
                 accumulate(images, coordinates[-1], rows)
+            if not coordinates:
+                raise SettingError(
+                    "The blocks ran out: the function must yield them anew each time."
+                )
             iteration.update(np.concatenate(coordinates), images)
         modes, latent = iteration.result()
         if len(modes) < self._fewest:
             raise SettingError(
-                f"The snapshots span only {len(modes)} dimensions. Ask for fewer than "
-                f"{self._fewest} vectors."
+                f"The snapshots span only {len(modes)} dimensions, above about 1e-7 of the largest "
+                f"singular value. Ask for fewer than {self._fewest} vectors, or use PODBasis."
             )
         norms = np.linalg.norm(latent, axis=0)
         return self.set_modes(modes.T, norms**2 / total_energy, latent / norms)

@@ -108,6 +108,12 @@ class MinMaxCenterScaler(opinf.pre.TransformerTemplate):
         out += _as_rows(mean, out)
         return out
 
+    def __eq__(self, other: object) -> bool:
+        fitted = ("min_", "max_", "mean_")
+        return isinstance(other, MinMaxCenterScaler) and all(
+            np.array_equal(getattr(self, name, ()), getattr(other, name, ())) for name in fitted
+        )
+
     def save(self, savefile: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the transformer to an HDF5 file, as opinf's own transformers do."""
         target = fspath(savefile) if isinstance(savefile, PathLike) else savefile
@@ -130,6 +136,8 @@ class MinMaxCenterScaler(opinf.pre.TransformerTemplate):
 
 
 def _writable(states: Floats, inplace: bool) -> Floats:
+    if inplace and states.dtype.kind != "f":
+        raise DataError(f"An array of {states.dtype} cannot be scaled in place. Make it float.")
     return states if inplace else np.array(states, np.result_type(np.asarray(states), np.float32))
 
 

@@ -1,6 +1,7 @@
 """The report page, the CSV of scores, and the figures as PNG."""
 
 import re
+import warnings
 from base64 import b64encode
 from io import BytesIO
 from typing import Any
@@ -32,9 +33,12 @@ def figure_images(outcome: Outcome) -> dict[str, bytes]:
             figures[f"modes_{name}"] = plot_modes(model)
     images = {}
     for name, figure in figures.items():
-        figure.savefig(
-            png := BytesIO(), format="png", dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3}
-        )
+        with warnings.catch_warnings():
+            # A letter that the font lacks shows as a box, and the tables spell it out.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(
+                png := BytesIO(), format="png", dpi=_DOTS_PER_INCH, pil_kwargs={"compress_level": 3}
+            )
         images[name] = png.getvalue()
     return images
 

@@ -59,21 +59,28 @@ def verdict(outcome: Outcome) -> str:
         rmse = outcome.scores["rmse"].dropna()
         if rmse.empty:
             return "No method gave a forecast of the test interval."
+        lowest = f"{_number(rmse.min())} {outcome.frame.grid.units}".rstrip()
+        reason = "a model that does not diverge" if outcome.failures else "a model"
         return (
-            f"The lowest test RMSE is that of '{rmse.idxmin()}', {_number(rmse.min())} "
-            f"{outcome.frame.grid.units}".rstrip()
-            + ". A verdict needs both a model and a reference forecast."
+            f"The lowest test RMSE is that of '{rmse.idxmin()}', {lowest}. "
+            f"A verdict needs both a reference and {reason}."
         )
-    standing = "better than" if overall.is_better else "no better than"
-    if overall.high < 1 and not overall.beats_plain_mean:
-        standing = "no better than each cell's plain mean, though it fits less noise than"
+    rival = f"the best reference, '{overall.reference}'"
+    if overall.is_better:
+        standing = f"better than {rival}"
+    elif overall.is_worse:
+        standing = f"no better than {rival}, and in fact worse"
+    elif overall.beats_reference:
+        standing = f"no better than each cell's plain mean, and only fits less noise than {rival}"
+    else:
+        standing = f"no better than {rival}, as far as this test can tell"
     interval = (
         "too few test steps for an interval"
         if np.isnan(overall.low)
         else f"{CONFIDENCE:.0%} block-bootstrap interval {overall.low:.2f} to {overall.high:.2f}"
     )
     text = (
-        f"Over the test interval '{name}' is {standing} the best reference, '{overall.reference}': "
+        f"Over the test interval '{name}' is {standing}: "
         f"its RMSE is {overall.ratio:.2f} times as large ({interval})."
     )
     wins = [str(lead) for lead, c in _by_lead(outcome, name).items() if c and c.is_better]

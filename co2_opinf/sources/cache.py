@@ -45,14 +45,14 @@ def cache_folder() -> Path:
 
 
 def fetch_granules(
-    start: object = PAPER_START, end: object = PAPER_END, *, progress: bool | None = None
+    start: object = None, end: object = None, *, progress: bool | None = None
 ) -> list[Path]:
     """The checked daily granules from `start` to `end`, downloading those that the cache lacks.
 
     Parameters
     ----------
     start, end : str or date
-        ``YYYY-MM`` or ``YYYY-MM-DD``; each includes its whole month or day.
+        ``YYYY-MM`` or ``YYYY-MM-DD``; each includes its whole month or day. Default: the paper's.
     progress : bool or None
         False prints nothing. None announces a large download, and shows a bar only to a person.
 
@@ -69,7 +69,7 @@ def fetch_granules(
         If a granule cannot be fetched or stored. Those that were are kept.
     """
     folder = cache_folder()
-    paths = {day: folder / f"{day:%Y}" / granule_name(day) for day in _days(start, end)}
+    paths = {day: folder / f"{day:%Y}" / granule_name(day) for day in record_days(start, end)}
     _remove_leftovers(folder)
     missing = {day: path for day, path in paths.items() if find_damage(path, day)}
     if missing:
@@ -81,8 +81,12 @@ def fetch_granules(
     return list(paths.values())
 
 
-def _days(start: object, end: object) -> list[datetime]:
-    first, last = _bounds(start, "start")[0], _bounds(end, "end")[1]
+def record_days(start: object, end: object) -> list[datetime]:
+    """The days from `start` to `end`: by default the paper's, or after those, the record's last."""
+    first = _bounds(PAPER_START if start is None else start, "start")[0]
+    last = _bounds(PAPER_END if end is None else end, "end")[1]
+    if end is None and first > last:
+        last = RECORD_END
     if first > last:
         raise SettingError(f"start={str(start)!r} is after end={str(end)!r}: give a later end.")
     return [first + timedelta(days) for days in range((last - first).days + 1)]

@@ -19,6 +19,7 @@ NETCDF_LOCK = threading.RLock()
 
 _NETCDF_SUFFIXES = {".nc", ".nc3", ".nc4", ".cdf", ".netcdf"}
 _UNFINISHED_SUFFIXES = {".part", ".tmp", ".crdownload"}
+_ARCHIVE_SUFFIXES = {".gz", ".bz2", ".xz", ".zip"}
 _CLASSIC_SIGNATURES = (b"CDF\x01", b"CDF\x02")
 _SIGNATURES = (*_CLASSIC_SIGNATURES, b"CDF\x05", b"\x89HDF")
 _ZARR_MARKERS = ("zarr.json", ".zgroup")
@@ -81,8 +82,10 @@ def _expand(name: object) -> list[Path]:
     path = Path(name).expanduser().absolute()
     if path.is_file():
         return [path]
-    # pathlib cannot match a pattern that is itself an absolute path.
-    matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    # Brackets in the name of a folder that exists are not a pattern.
+    folder = next(place for place in (path, *path.parents) if place.is_dir())
+    pattern = str(glob.escape(str(folder)) / path.relative_to(folder))
+    matches = [Path(match) for match in glob.glob(pattern, recursive=True)]  # noqa: PTH207
     found = [file for match in sorted(matches) for file in _search(match)]
     if not found:
         problem = "holds no netCDF file or Zarr store" if path.is_dir() else "matches no file"
@@ -92,7 +95,10 @@ def _expand(name: object) -> list[Path]:
 
 def _search(path: Path) -> Iterator[Path]:
     suffix = path.suffix.lower()
-    if not path.is_dir():
+    if suffix in _ARCHIVE_SUFFIXES and Path(path.stem).suffix.lower() in _NETCDF_SUFFIXES:
+        if not path.with_suffix("").exists():
+            raise DataError(f"{path} is packed in an archive. Unpack it, or move it away.")
+    elif not path.is_dir():
         if suffix in _NETCDF_SUFFIXES or (
             suffix not in _UNFINISHED_SUFFIXES and _signature(path) in _SIGNATURES
         ):

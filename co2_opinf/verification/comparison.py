@@ -18,6 +18,7 @@ _RESAMPLES = 2000
 _FEWEST_BLOCKS = 3
 _FEWEST_STEPS = 6
 _LEAST_GAIN = 0.005
+_ROUNDING = 1e-7
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,27 @@ class Comparison:
     beats_plain_mean: bool
 
     @property
+    def beats_reference(self) -> bool:
+        return self.high < 1 - _LEAST_GAIN
+
+    @property
     def is_better(self) -> bool:
-        return self.high < 1 - _LEAST_GAIN and self.beats_plain_mean
+        return self.beats_reference and self.beats_plain_mean
+
+    @property
+    def is_worse(self) -> bool:
+        return self.low > 1 + _LEAST_GAIN
 
 
-def compare(name: str, errors: Mapping[str, ErrorSums], overlap: int = 1) -> Comparison | None:
+def compare(
+    name: str, errors: Mapping[str, ErrorSums], data_range: float, overlap: int = 1
+) -> Comparison | None:
     """Compare method `name` with the references among `errors`; None if either is lacking.
 
     Parameters
     ----------
+    data_range : float
+        Errors that are mere rounding beside this count as equal.
     overlap : int
         How many consecutive forecasts share some of their time, and so their errors.
     """
@@ -47,10 +60,11 @@ def compare(name: str, errors: Mapping[str, ErrorSums], overlap: int = 1) -> Com
     if name not in errors or not references or not np.isfinite(errors[name].rmse):
         return None
     best = min(references, key=lambda other: errors[other].rmse)
-    ours = errors[name].square
-    ratio = float(_root_ratio(ours.sum(), errors[best].square.sum()))
-    beats_mean = ratio_interval(ours, errors[PLAIN_MEAN].square, overlap)[1] < 1 - _LEAST_GAIN
-    return Comparison(best, ratio, *ratio_interval(ours, errors[best].square, overlap), beats_mean)
+    floor = (_ROUNDING * data_range) ** 2 + 1e-300
+    ours, theirs, plain = (errors[each].square + floor for each in (name, best, PLAIN_MEAN))
+    beats_mean = ratio_interval(ours, plain, overlap)[1] < 1 - _LEAST_GAIN
+    ratio = float(np.sqrt(ours.sum() / theirs.sum()))
+    return Comparison(best, ratio, *ratio_interval(ours, theirs, overlap), beats_mean)
 
 
 def ratio_interval(ours: Floats, theirs: Floats, overlap: int = 1) -> tuple[float, float]:
@@ -64,13 +78,13 @@ def ratio_interval(ours: Floats, theirs: Floats, overlap: int = 1) -> tuple[floa
     totals = []
     for series in (ours, theirs):
         running = np.cumsum(np.concatenate([[0], series, series[:length]]))
-        totals.append(np.maximum(running[starts + length] - running[starts], 0).sum(axis=1))
-    low, high = np.quantile(_root_ratio(*totals), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+        totals.append(
+            np.maximum(running[starts + length] - running[starts], series.min()).sum(axis=1)
+        )
+    low, high = np.quantile(
+        np.sqrt(totals[0] / totals[1]), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
+    )
     return float(low), float(high)
-
-
-def _root_ratio(ours: Floats, theirs: Floats) -> Floats:
-    return np.sqrt((ours + 1e-300) / (theirs + 1e-300).clip(ours * 1e-200))
 
 
 def _correlation_time(series: Floats) -> int:

@@ -72,3 +72,25 @@ def test_levels_and_gridless_fields_count_alike():
         FIELD.expand_dims(level=[850, 500]), area_weights(FIELD).values[:, None], "latitude"
     )
     assert_weights(FIELD.drop_vars(["lat", "lon"]).rename(lat="i", lon="j"), 1.0, "nothing")
+
+
+def test_areas_from_a_flipped_file_with_a_fill_value(tmp_path):
+    areas = FIELD[0].drop_vars("time").drop_attrs().rename("areacella") - 270
+    FIELD.to_netcdf(tmp_path / "sst.nc")
+    areas[0, 0] = 9.97e36
+    areas[::-1].to_netcdf(tmp_path / "fx.nc")
+    areas[0, 0] = np.median(areas.values.ravel()[1:])
+    assert_weights(tmp_path, areas, "cell areas")
+
+
+def test_dummy_coordinates_on_land_do_not_swell_the_coast():
+    lon, lat = np.meshgrid(np.arange(100.0, 108), np.arange(40.0, 46))
+    lon[2:4, 3:5] = lat[2:4, 3:5] = -1
+    field = xr.DataArray(
+        np.ones((3, 6, 8)),
+        {"nav_lat": (("y", "x"), lat), "nav_lon": (("y", "x"), lon)},
+        ("time", "y", "x"),
+    )
+    weights = open_record(field, None).grid.weights.reshape(6, 8)
+    expected = np.cos(np.radians(lat)) / np.cos(np.radians(40))
+    np.testing.assert_allclose(weights[lat > 0], expected[lat > 0], rtol=1e-3)

@@ -50,13 +50,6 @@ def test_hours_that_were_stored_as_float32_days():
     assert date == np.datetime64("2000-01-01T00") + np.timedelta64(7000 * 24 + 100, "h")
 
 
-def test_eight_day_composites_that_restart_each_year():
-    dates = np.concatenate(
-        [pd.date_range(f"{y}-01-01", f"{y}-12-31", freq="8D") for y in (2001, 2002, 2003)]
-    )
-    assert abs(continued(dates, 1)[0] - np.datetime64("2004-01-01")) < np.timedelta64(4, "D")
-
-
 @pytest.mark.parametrize("as_gaps", [False, True])
 def test_summers_are_followed_by_summers(as_gaps):
     field = climate(237)
@@ -107,3 +100,60 @@ def test_dates_include_their_whole_month_or_day():
 def test_unusable_time_axes(time, message):
     with pytest.raises(Error, match=message):
         continued(time, 1)
+
+
+@pytest.mark.parametrize("days", [(1, 11, 21), (1, 15), "8D"])
+def test_composites_that_start_afresh_each_month_or_year(days):
+    dates = pd.date_range("2001-01-01", "2004-12-31")
+    dates = dates[dates.dayofyear % 8 == 1 if days == "8D" else dates.day.isin(days)].values
+    count = len(dates) * 3 // 4
+    np.testing.assert_array_equal(
+        continued(np.delete(dates[:count], 5), len(dates) - count), dates[count:]
+    )
+
+
+@pytest.mark.parametrize(
+    ("first", "then"), [("MS", "ME"), ("ME", "MS"), ("YS", "YE"), ("YE", "YS")]
+)
+def test_the_start_and_the_end_of_a_month_or_year_are_the_same_step(first, then):
+    one, other = (
+        climate(60, time=pd.date_range("2000", periods=60, freq=f)) for f in (first, then)
+    )
+    model = co2_opinf.fit(one[:40], method="damped")
+    xr.testing.assert_equal(
+        model.forecast(2, initial=other[:50]), model.forecast(2, initial=one[:50])
+    )
+
+
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        (("2000-01-01", "MS"), ("2000-01-01", "ME")),
+        (("2000-01-01", "ME"), ("2000-01-01", "MS")),
+        (("2000-01-01", "D"), ("2000-01-01 12:00", "D")),
+    ],
+)
+def test_a_record_may_change_where_it_stamps_its_steps(early, late):
+    before, after = (
+        pd.date_range(start, periods=63, freq=step).values for start, step in (early, late)
+    )
+    mixed, plain = (
+        co2_opinf.fit(climate(60, time=time), method="trend").forecast(3)
+        for time in (np.concatenate([before[:30], after[30:60]]), after[:60])
+    )
+    xr.testing.assert_allclose(mixed, plain)
+
+
+@pytest.mark.parametrize(
+    ("form", "units", "step"),
+    [("%Y%m", "", "MS"), ("%Y%m%d", "", "D"), ("%Y%m%d.5", "day as %Y%m%d.%f", "MS")],
+)
+def test_numbers_that_spell_dates(form, units, step):
+    dates = pd.date_range("2000-01-01", periods=37, freq=step)
+    date = continued(dates[:36].strftime(form).astype(float), 1, units=units)[0]
+    assert date == dates[36] + pd.Timedelta(hours=12 * bool(units))
+
+
+def test_two_summers_are_a_season():
+    days = pd.date_range("2000-01-01", "2001-12-31")
+    assert continued(days[days.month.isin([6, 7, 8])], 1)[0] == np.datetime64("2002-06-01")

@@ -21,6 +21,7 @@ def test_every_kind_of_source_gives_the_same_field(tmp_path):
         files,
         files[0].parent,
         f"{tmp_path}/y*/*.nc",
+        f"{files[0].parent}/?.nc",
         tmp_path / "store",
         str(tmp_path / "one.cdf"),
     ]
@@ -170,3 +171,38 @@ def test_a_real_curvilinear_ocean_in_a_file_per_month():
     field = open_field(IRIS / "NEMO", variable="tos")
     assert field.shape == (3, 330, 360) and field["nav_lat"].ndim == 2
     assert [date.month for date in field["time_counter"].values] == [1, 2, 3]
+
+
+def test_wrf_keeps_its_grid_and_dates(tmp_path):
+    dims = ("Time", "south_north", "west_east")
+    lat, lon = (FIELD[name].broadcast_like(FIELD).values for name in ("lat", "lon"))
+    times = FIELD["time"].dt.strftime("%Y-%m-%d_%H:%M:%S").values.astype("S19")
+    wrf = {"T2": (dims, FIELD.values), "Times": ("Time", times)}
+    xr.Dataset(wrf, {"XLAT": (dims, lat), "XLONG": (dims, lon)}).to_netcdf(tmp_path / "wrfout_d01")
+    field = open_field(tmp_path)
+    np.testing.assert_array_equal(field["Time"], FIELD["time"])
+    np.testing.assert_array_equal(field["XLAT"], lat[0])
+
+
+def test_files_of_different_single_levels_are_not_joined(tmp_path):
+    FIELD[:12].assign_coords(plev=850, number=0).to_netcdf(tmp_path / "a.nc")
+    FIELD[12:].assign_coords(plev=850, number=1).to_netcdf(tmp_path / "b.nc")
+    assert len(open_field(tmp_path)) == 24
+    FIELD[12:].assign_coords(plev=500).to_netcdf(tmp_path / "b.nc")
+    with pytest.raises(Error, match="its plev differs"):
+        open_field(tmp_path)
+
+
+def test_unsigned_bytes_with_a_signed_missing_value():
+    raw = FIELD.copy(data=np.full(FIELD.shape, -100, "i1")).assign_attrs(
+        _Unsigned="true", missing_value=-1
+    )
+    raw[0, 0, 0] = -1
+    np.testing.assert_array_equal(open_field(raw)[0, 0, :2], [np.nan, 156])
+
+
+def test_a_packed_file_is_named_and_not_skipped(tmp_path):
+    FIELD.to_netcdf(tmp_path / "a.nc")
+    (tmp_path / "b.nc.gz").touch()
+    with pytest.raises(Error, match=r"b\.nc\.gz is packed"):
+        open_field(tmp_path)

@@ -48,7 +48,7 @@ def test_the_quadratic_term_is_chosen_for_a_quadratic_system_and_helps():
     for step in range(1, 700):
         x, y = henon[step - 1]
         henon[step] = 1 - 1.4 * x**2 + y, 0.3 * x
-    field, _ = embedded(henon[100:], noise=0.002)
+    field = on_grid(embedded(henon[100:], noise=0.002)[0].values)
     chosen, linear = (
         co2_opinf.run_experiment(
             field, methods=["anomaly"], leads=[1, 2], settings={"anomaly": fixed}
@@ -56,7 +56,7 @@ def test_the_quadratic_term_is_chosen_for_a_quadratic_system_and_helps():
         for fixed in ({}, {"quadratic": False})
     )
     assert chosen.models["anomaly"].settings["quadratic"]
-    assert (chosen.skill["rmse"] < 0.2 * linear.skill["rmse"]).all()
+    assert (chosen.skill["rmse"] < 0.03 * linear.skill["rmse"]).all()
     assert abs(chosen.models["anomaly"].forecast(5000)).max() < 1.5 * abs(field).max()
 
 
@@ -164,3 +164,10 @@ def test_regional_annual_means_have_the_right_spread():
     assert np.sqrt(np.mean(np.square(errors)) / np.mean(np.square(spreads))) == pytest.approx(
         1, abs=0.25
     )
+
+
+def test_far_beyond_validation_the_band_allows_for_a_changed_slope():
+    t = np.arange(480)[:, None, None]
+    field = climate(480) + 0.1 * t + 0.03 * np.maximum(t - 300, 0)
+    band = co2_opinf.fit(field[:240]).forecast(240, quantiles=[0.05, 0.95])
+    assert ((band[0] < field) & (field < band[1]))[-60:].all()

@@ -56,3 +56,15 @@ def test_a_diverging_rom_is_reported_in_its_row():
 def test_roms_that_cannot_be_used(roms, message):
     with pytest.raises(co2_opinf.Error, match=message):
         co2_opinf.run_experiment(climate(30), methods=[], roms=roms)
+
+
+def test_roms_may_share_a_model_and_be_fitted_again():
+    field, rom = climate(60), make_rom(False)
+    wider = opinf.ROM(
+        rom.model, transformer=rom.transformer, basis=opinf.basis.PODBasis(num_vectors=5)
+    )
+    alone = co2_opinf.run_experiment(field, methods=[], roms={"mine": rom})
+    forecast = alone.models["mine"].forecast(3)
+    both = co2_opinf.run_experiment(field, methods=[], roms={"mine": rom, "wider": wider})
+    np.testing.assert_allclose(both.scores.loc["mine"], alone.scores.loc["mine"])
+    np.testing.assert_array_equal(alone.models["mine"].forecast(3), forecast)

@@ -76,3 +76,26 @@ def test_saving_never_overwrites_the_source(tmp_path):
     with pytest.raises(co2_opinf.OutputError, match="overwrite the input"):
         result.save(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["anomaly.nc"]
+
+
+@pytest.mark.parametrize(
+    ("field", "methods", "expected"),
+    [
+        (
+            climate(480),
+            ["anomaly", "climatology"],
+            "is better than the best reference, 'climatology'",
+        ),
+        (climate(480), ["paper", "trend"], "and in fact worse"),
+        (
+            xr.concat([climate(12)[:3]] * 40, "time").drop_vars("time"),
+            ["anomaly", "trend"],
+            "no better than",
+        ),
+        (climate(48), ["trend"], "needs both a reference and a model"),
+    ],
+)
+def test_the_verdict(field, methods, expected):
+    period = None if "time" in field.coords else 3
+    summary = co2_opinf.run_experiment(field, methods=methods, period=period).summary()
+    assert expected in " ".join(summary.split())

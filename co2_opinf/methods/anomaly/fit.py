@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,14 +12,9 @@ from co2_opinf.methods.anomaly.calibration import calibrated, training_spread
 from co2_opinf.methods.anomaly.folds import Sample, rolling_folds
 from co2_opinf.methods.anomaly.forecaster import Anomaly, Modes
 from co2_opinf.methods.anomaly.inference import infer_dynamics
-from co2_opinf.methods.anomaly.selection import (
-    choose_baseline,
-    choose_structure,
-    lag_options,
-    mode_options,
-)
-from co2_opinf.methods.anomaly.trend import Evidence, shrunk_coefficients
-from co2_opinf.methods.anomaly.validation import Trial, Validation, level_of
+from co2_opinf.methods.anomaly.selection import select
+from co2_opinf.methods.anomaly.trend import Evidence, prior_weights, shrunk_coefficients
+from co2_opinf.methods.anomaly.validation import level_of
 from co2_opinf.methods.baseline import Baseline, zero_missing
 from co2_opinf.methods.forecaster import Fit, History
 from co2_opinf.methods.pod import Decomposition, check_mode_count, decompose
@@ -30,31 +26,19 @@ _ENERGY_TOLERANCE = 0.05
 _NOTABLE_SHARE = 0.1
 
 
-def fit_anomaly(
-    survey: Survey,
-    modes: int | None = None,
-    degree: int | None = None,
-    harmonics: int | None = None,
-    lags: int | None = None,
-    penalty: float | None = None,
-    quadratic: bool | None = None,
-) -> Plan[Fit]:
-    """Settings that are None are chosen on rolling origins."""
+def fit_anomaly(survey: Survey, modes: int | None = None, **fixed: Any) -> Plan[Fit]:
+    """Settings of `select` that are not `fixed` are chosen on rolling origins."""
     frame, design, steps = survey.frame, survey.design, survey.matrix.steps
     sample = Sample.of(survey)
     folds, leads = rolling_folds(sample, design.cycles)
     if not folds:
         raise DataError("Too few steps follow one another to validate a forecast on.")
-    years = (steps[-1] - steps[0]) / (frame.clock.year or np.inf)
-    choice = choose_baseline(folds, leads, design, years, degree, harmonics)
-    mode_counts, lag_counts = mode_options(steps, frame.cells.size, modes), lag_options(steps, lags)
-    trials = [
-        Trial(fold, choice.anomalies(fold), mode_counts[-1], lag_counts[-1]) for fold in folds
-    ]
-    validation = Validation(trials, leads, (steps[-1] - steps[folds[0].cut - 1]) / leads)
-    structure = choose_structure(validation, mode_counts, lag_counts, penalty, quadratic)
-
     evidence = Evidence.of(design, steps, sample.series, sample.weights)
+    priors = prior_weights((steps[-1] - steps[0]) / (frame.clock.year or np.inf), evidence)
+    choice, structure, validation = select(
+        folds, leads, design, priors, frame.cells.size, modes, **fixed
+    )
+
     trend_shares = choice.trend_shares(evidence)
     coefficients = shrunk_coefficients(
         design,

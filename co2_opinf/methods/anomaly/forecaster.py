@@ -63,7 +63,9 @@ class Anomaly(Forecaster):
     @cached_property
     def noise_maps(self) -> Floats:
         """The maps whose random factors `spread` describes."""
-        return np.concatenate([self.basis.maps, self.spread.texture])
+        return np.concatenate(
+            [self.basis.maps, self.spread.texture, self.baseline.final_slope[None]]
+        )
 
     @property
     def lags(self) -> int:

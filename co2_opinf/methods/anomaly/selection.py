@@ -10,8 +10,8 @@ import numpy as np
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.methods.anomaly.folds import Fold
 from co2_opinf.methods.anomaly.inference import Structure, runs_of
-from co2_opinf.methods.anomaly.trend import Evidence, plain_shares, prior_weights
-from co2_opinf.methods.anomaly.validation import Validation
+from co2_opinf.methods.anomaly.trend import Evidence, plain_shares
+from co2_opinf.methods.anomaly.validation import Trial, Validation
 from co2_opinf.methods.design import MAX_HARMONICS, Design
 
 HARMONICS = (0, 2, 4, MAX_HARMONICS)
@@ -48,11 +48,42 @@ class BaselineChoice:
         return fold.anomalies(self.trend_shares(fold.evidence), self.harmonics)
 
 
-def choose_baseline(
+def select(
     folds: list[Fold],
     leads: Ints,
     design: Design,
-    years: float,
+    priors: Floats,
+    cells: int,
+    modes: int | None = None,
+    degree: int | None = None,
+    harmonics: int | None = None,
+    lags: int | None = None,
+    penalty: float | None = None,
+    quadratic: bool | None = None,
+) -> tuple[BaselineChoice, Structure, Validation]:
+    """Choose the settings that are None. `priors` weigh the trend candidates."""
+    steps = folds[0].sample.steps
+    mode_counts, lag_counts = _mode_options(steps, cells, modes), _lag_options(steps, lags)
+
+    def with_dynamics(choice: BaselineChoice) -> tuple[BaselineChoice, Structure, Validation]:
+        trials = [Trial(f, choice.anomalies(f), mode_counts[-1], lag_counts[-1]) for f in folds]
+        validation = Validation(trials, leads, (steps[-1] - steps[folds[0].cut - 1]) / leads)
+        structure = _choose_structure(validation, mode_counts, lag_counts, penalty, quadratic)
+        return choice, structure, validation
+
+    chosen = with_dynamics(_choose_baseline(folds, leads, design, priors, degree, harmonics))
+    if not chosen[1].quadratic_modes:
+        return chosen
+    # Nonlinear dynamics can be so exact that a trace of a false trend or cycle spoils them.
+    plain = with_dynamics(BaselineChoice(harmonics or 0, degree or 0, priors))
+    return _simplest([plain, chosen], lambda option: option[2].score(option[1]))
+
+
+def _choose_baseline(
+    folds: list[Fold],
+    leads: Ints,
+    design: Design,
+    priors: Floats,
     degree: int | None,
     harmonics: int | None,
 ) -> BaselineChoice:
@@ -74,7 +105,7 @@ def choose_baseline(
 
     rounding = 1e-20 * np.mean(folds[0].sample.series ** 2) + 1e-300
     most = int(design.waves[:, 1].max(initial=0))
-    weights = prior_weights(years)
+    weights = priors
     choice = BaselineChoice(most if harmonics is None else min(harmonics, most), degree, weights)
     if degree is None:
         scores = np.array(
@@ -91,12 +122,12 @@ def choose_baseline(
     return choice
 
 
-def mode_options(steps: Ints, cells: int, modes: int | None) -> list[int]:
+def _mode_options(steps: Ints, cells: int, modes: int | None) -> list[int]:
     most = max(1, min(len(steps) // _STEPS_PER_MODE, cells))
     return [modes] if modes else sorted({min(count, most) for count in MODES})
 
 
-def lag_options(steps: Ints, lags: int | None) -> list[int]:
+def _lag_options(steps: Ints, lags: int | None) -> list[int]:
     """Lags that most steps have, and that the record is long enough to fit."""
     if lags:
         return [lags]
@@ -107,7 +138,7 @@ def lag_options(steps: Ints, lags: int | None) -> list[int]:
     ] or [1]
 
 
-def choose_structure(
+def _choose_structure(
     validation: Validation,
     modes: list[int],
     lags: list[int],

@@ -1,7 +1,8 @@
 """The forecast's uncertainty: independent random factors of the modes and of a few more maps.
 
 Each factor has a fast part, which is the error of its own autoregression, and a part for doubt
-about the level and slope of the trend. Validation errors then set its size at each lead.
+about the level and slope of the trend. Validation errors then set its size at each lead. One
+more factor lets the slope itself change, at leads that no validation reached.
 """
 
 from dataclasses import dataclass
@@ -10,10 +11,15 @@ from typing import Annotated
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
+from co2_opinf.field.pieces import as_slice
 from co2_opinf.methods.anomaly.blend import at_leads
 
 # The central band that is calibrated, drawn and scored.
 BAND = 0.9
+
+# Standard deviation of the relative change in a slope. Up to the validated leads, the errors
+# show such changes themselves.
+_SLOPE_WANDER = 0.4
 
 
 @dataclass(frozen=True)
@@ -23,8 +29,8 @@ class Spread:
     Attributes
     ----------
     autoregression : (r + 1, lags) ndarray
-    variance : (r + 1,) ndarray
-        Of each component in training.
+    innovation, variance : (r + 1,) ndarrays
+        Variance of each component's one-step surprise, and of the component, in training.
     doubt : (r + 1,) ndarray
         Variance of each component's training mean, as an estimate of its true mean.
     span : int
@@ -56,25 +62,36 @@ class Spread:
         return fast, leverage[:, :, None] * (forgotten * np.sqrt(self.doubt))[:, None]
 
     def variances(self, leads: Ints, kind: int) -> Floats:
-        """(leads, r + t) variances of the factors of the modes and the texture."""
-        return self._calibrated(*self.parts(int(leads[-1])), kind)[leads - 1][:, self._components]
+        """(leads, r + t + 1) variances of the factors of the modes, the texture and the slope."""
+        components = self._calibrated(*self.parts(int(leads[-1])), kind)[leads - 1]
+        return np.column_stack([components[:, self._components], self._slope_change(leads) ** 2])
 
     def draws(self, leads: Ints, kind: int, members: int, seed: int) -> Floats:
-        """(members, leads, r + t) factors with those variances, coherent in time."""
+        """(members, leads, r + t + 1) factors with those variances, coherent in time."""
         fast, loadings = self.parts(int(leads[-1]))
-        gain = self._calibrated(fast, loadings, kind) / np.maximum(
-            uncalibrated(fast, loadings), 1e-300
-        )
+        total = self._calibrated(fast, loadings, kind)
+        gain = total / np.maximum(uncalibrated(fast, loadings), 1e-300)
+        # Whatever error builds up with lead, beyond what the first lead showed, is slow.
+        gain = np.minimum(gain, gain[0])
+        doubted = np.maximum((loadings**2).sum(axis=1), 1e-300)
+        loadings *= np.sqrt(np.maximum(total - gain * fast, 0) / doubted)[:, None]
+
         own, rng = self._components, np.random.default_rng(seed)
+        slope = rng.standard_normal(members)
         doubts = rng.standard_normal((2, members, len(own)), np.float32)
         noise = rng.standard_normal((len(fast), members, len(own)), np.float32)
-        # Unit sizes keep float32 clear of underflow, whatever the field's units.
-        sizes = np.sqrt(np.maximum(self.innovation, 1e-300))
-        draws = _filtered(noise, self.autoregression[own])
-        for doubt, loading in zip(doubts, loadings.swapaxes(0, 1), strict=True):
-            draws += (loading / sizes)[:, None, own].astype(np.float32) * doubt
-        draws *= (np.sqrt(gain * self.innovation))[:, None, own].astype(np.float32)
-        return (draws if len(leads) == len(draws) else draws[leads - 1]).swapaxes(0, 1)
+        draws = np.empty((len(leads), members, len(own) + 1), self.texture.dtype)
+        noise = _filtered(noise, self.autoregression[own])
+        sizes = np.sqrt(gain * self.innovation)[leads - 1][:, None, own]
+        np.multiply(noise[as_slice(leads - 1)], sizes.astype(draws.dtype), out=draws[..., :-1])
+        for doubt, loading in zip(doubts, loadings[leads - 1].swapaxes(0, 1), strict=True):
+            draws[..., :-1] += loading[:, None, own].astype(draws.dtype) * doubt
+        draws[..., -1] = np.outer(self._slope_change(leads), slope)
+        return draws.swapaxes(0, 1)
+
+    def _slope_change(self, leads: Ints) -> Floats:
+        """Beyond the validated leads, the effect of a changed slope, in half records of trend."""
+        return _SLOPE_WANDER * 2 * np.maximum(leads - self.leads[-1], 0) / self.span
 
     @property
     def _components(self) -> Ints:

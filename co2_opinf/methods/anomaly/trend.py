@@ -25,6 +25,7 @@ CANDIDATES: tuple[tuple[list[list[float]], float], ...] = (
 )
 
 _YEARS_FOR_CURVATURE, _MOST_CURVATURE_BOOST = 10, 100
+_CLEAR_CURVATURE = 4
 _QUIET_SHARE = 0.02
 _HIGHEST_DEGREE = 7
 _NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
@@ -81,12 +82,14 @@ class Evidence:
         return np.tensordot(candidate_weights, shares, axes=1)
 
 
-def prior_weights(years: float) -> Floats:
+def prior_weights(years: float, evidence: Evidence) -> Floats:
     """The candidates' weights before validation, for a record of so many years.
 
-    Over a few years a bend is most likely a passing swing, and over decades a real acceleration.
+    Over a few years a bend is most likely a passing swing, and over decades, if it stands out, a
+    real acceleration.
     """
-    boost = np.clip((years / _YEARS_FOR_CURVATURE) ** 3, 1, _MOST_CURVATURE_BOOST)
+    clarity = max(0, 1 - _CLEAR_CURVATURE * evidence.trend_noise[1, 0])
+    boost = max(1, clarity * min((years / _YEARS_FOR_CURVATURE) ** 3, _MOST_CURVATURE_BOOST))
     return np.array(
         [weight * (boost if hurdles[1][0] < _NEVER else 1) for hurdles, weight in CANDIDATES]
     )

@@ -9,7 +9,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import opinf
 
 MODES, TRAINING_SHARE = 5, 2000 / 2495
 
@@ -43,20 +42,22 @@ def read_granules(paths):
     """(time, cell) float32 departures from the first day, straight from netCDF4."""
     import netCDF4
 
-    for day, path in enumerate(paths):
+    def ppm(path):
         with netCDF4.Dataset(path) as file:
             file.set_auto_mask(False)
-            snapshot = file["XCO2"][0].reshape(-1)
-        if day == 0:
-            first, values = snapshot.copy(), np.empty((len(paths), snapshot.size), np.float32)
-        snapshot -= first
-        snapshot *= 1e6
-        values[day] = snapshot
+            return file["XCO2"][0].reshape(-1) * 1e6
+
+    first = ppm(paths[0])
+    values = np.empty((len(paths), first.size), np.float32)
+    for row, path in zip(values, paths, strict=True):
+        row[:] = ppm(path) - first
     return values
 
 
 def latent_forecast(latent, steps):
     """(r, steps) states from (r, k) training states; the last is repeated if the run breaks off."""
+    import opinf
+
     years, size = np.arange(steps) / 365.25, np.abs(latent).max()
     estimator = opinf.ddt.UniformFiniteDifferencer(years[: latent.shape[1]], "ord2")
     model = opinf.models.ContinuousModel("cAH", solver=opinf.lstsq.L2Solver(1.0))
@@ -78,6 +79,8 @@ def hand_tuned(source):
 
 
 def stock_opinf(source):
+    import opinf
+
     values = read_lazily(source).T
     count = round(TRAINING_SHARE * values.shape[1])
     scaler = opinf.pre.ShiftScaleTransformer(centering=True, scaling="minmaxsym")

@@ -3,7 +3,6 @@
 Start with `run_experiment` to compare methods on a field, or `fit` to forecast one.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from co2_opinf.errors import (
@@ -15,6 +14,7 @@ from co2_opinf.errors import (
     OutputError,
     SettingError,
 )
+from co2_opinf.importing import load as _load
 
 if TYPE_CHECKING:
     from co2_opinf.experiment import run_experiment
@@ -80,7 +80,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(_load(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

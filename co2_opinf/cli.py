@@ -5,12 +5,14 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import co2_opinf
 from co2_opinf.checks import printable
+from co2_opinf.sources.finding import find_files
 from co2_opinf.writing import check_destination, check_folder
 
 if TYPE_CHECKING:
@@ -90,7 +92,8 @@ def main() -> None:
 def demo(out: str | None) -> None:
     """Run the whole job offline, on synthetic CO2."""
     check_folder(out)
-    _present(co2_opinf.run_experiment(co2_opinf.synthetic_xco2()), out, "co2-opinf demo")
+    result = co2_opinf.run_experiment(co2_opinf.synthetic_xco2())
+    _present(replace(result, command="co2-opinf demo"), out)
 
 
 @main.command()
@@ -216,17 +219,13 @@ def forecast(
 
 
 def _check_output(out: str, sources: tuple[str, ...]) -> None:
-    from co2_opinf.sources.files import find_files
-
     check_destination(out, find_files(sources))
 
 
-def _present(result: "Result", out: str | None, command: str | None = None) -> None:
+def _present(result: "Result", out: str | None) -> None:
     click.echo(result.summary())
     if out is not None:
-        click.echo(
-            f"\nSaved {result.save(out, command=command)}, with the scores, figures and models."
-        )
+        click.echo(f"\nSaved {result.save(out)}, with the scores, figures and models.")
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -20,12 +19,14 @@ from co2_opinf.field.record import Record
 from co2_opinf.field.spacing import infer_clock
 from co2_opinf.field.staging import staged
 from co2_opinf.field.stamps import Calendar, read_stamps
+from co2_opinf.importing import load
 from co2_opinf.methods.catalogue import Planner, planner
 from co2_opinf.methods.forecaster import Fit, History
 from co2_opinf.methods.start import Start
 from co2_opinf.methods.survey import Survey, check_length, survey
 from co2_opinf.model import Model
 from co2_opinf.sources.granules import VARIABLE
+from co2_opinf.sources.scanning import Files, scanning
 
 _LIBRARIES = ("opinf", "numpy", "scipy", "xarray")
 
@@ -93,7 +94,7 @@ def fit(
 
 def import_opinf() -> None:
     """A second's work that has to be done sometime, and so fills a wait."""
-    import_module("opinf")
+    load("opinf")
 
 
 def library_versions() -> dict[str, str]:
@@ -127,7 +128,10 @@ def open_timed(
         one_of("variable", variable or VARIABLE, (VARIABLE, f"{VARIABLE}PREC"))
         check(*timed(*read_stamps(xr.DataArray(record_days(start, end)), "the OCO-2 record")))
         source = fetch_granules(start, end, progress=progress)
-    record = open_record(source, variable, meanwhile=import_opinf).between(start, end)
+    source = scanning(source)
+    if isinstance(source, Files) and source.is_scanning:
+        import_opinf()
+    record = open_record(source, variable).between(start, end)
     return record, *timed(record.stamps, record.calendar)
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,8 +32,8 @@ class Outcome:
         The area mean of the training data.
     observed, simulated : dict of History
         Latent states of the data, and of a model's own run through the training steps.
-    options : dict
-        The arguments that repeat the experiment.
+    command : str
+        What repeats the experiment.
     """
 
     methods: list[str]
@@ -47,7 +46,7 @@ class Outcome:
     simulated: dict[str, History]
     verification: Verification
     restarts: Skill
-    options: dict[str, Any]
+    command: str
 
     @property
     def frame(self) -> Frame:

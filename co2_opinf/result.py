@@ -26,13 +26,8 @@ class Result(Outcome):
         """Scores, skill, settings, data and verdict, as text."""
         return summary.as_text(self)
 
-    def save(self, folder: Destination, *, command: str | None = None) -> Path:
+    def save(self, folder: Destination) -> Path:
         """Write scores.csv, skill.nc, the OpInf methods' model files, figures and report.html.
-
-        Parameters
-        ----------
-        command : str, optional
-            What the report gives as the way to reproduce it, if not the experiment's own arguments.
 
         Returns
         -------
@@ -43,7 +38,7 @@ class Result(Outcome):
         images = report.figure_images(self)
         files = {f"{name}.png": png for name, png in images.items()}
         files["scores.csv"] = report.scores_csv(self).encode()
-        files["report.html"] = report.report_page(self, images, command).encode()
+        files["report.html"] = report.report_page(self, images).encode()
         models = {f"{name}.nc": model for name, model in self.models.items() if model.energy.size}
         for name in (*files, *models, "skill.nc"):
             check_destination(folder / name, inputs)

@@ -11,7 +11,6 @@ from samples import climate
 
 import co2_opinf
 from co2_opinf.cli import main
-from co2_opinf.presentation.summary import reproduction
 
 
 def run(line):
@@ -54,7 +53,7 @@ def test_the_reports_command_reproduces_the_experiment():
     fixed = {"anomaly": {"degree": 1, "quadratic": False}}
     options = {"train": 0.7, "start": "2000-03", "modes": 3, "leads": [1, 2], "settings": fixed}
     result = co2_opinf.run_experiment("sst.nc", methods=["anomaly", "trend"], **options)
-    assert run(reproduction(result).removeprefix("co2-opinf")).stdout == result.summary() + "\n"
+    assert run(result.command.removeprefix("co2-opinf")).stdout == result.summary() + "\n"
 
 
 def test_fit_and_forecast_match_python():

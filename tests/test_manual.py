@@ -14,14 +14,14 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A part imports only from those before it.
 LAYERS = [
-    "errors arrays checks dates progress writing",
+    "errors arrays checks dates importing progress request writing",
     "opinf_parts",
     "sources",
     "field",
     "methods",
     "model_file model fields fitting",
     "verification outcome published",
-    "presentation result experiment cli __main__ __init__",
+    "presentation result procedure experiment cli __main__ __init__",
 ]
 
 

@@ -11,7 +11,7 @@ from co2_opinf.field.clock import Clock
 from co2_opinf.field.grid import Grid
 from co2_opinf.field.record import Record
 
-_BLOCK_BYTES = 48 * 2**20
+_BLOCK_BYTES = 40 * 2**20
 _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 16, 8192
 _MASKING_VALUES = 2**21
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -20,10 +20,11 @@ from co2_opinf.field.pieces import ArrayPiece, GranulePiece, Piece
 from co2_opinf.field.record import Record
 from co2_opinf.field.stamps import Calendar, read_stamps
 from co2_opinf.sources import granules
-from co2_opinf.sources.files import Paths, find_files, open_file, reading
-from co2_opinf.sources.scanning import scan_granules
+from co2_opinf.sources.files import open_file, reading
+from co2_opinf.sources.finding import Paths
+from co2_opinf.sources.scanning import Files, scanning
 
-Source = Paths | xr.DataArray | xr.Dataset
+Source = Paths | Files | xr.DataArray | xr.Dataset
 
 # Marks our own files, so that a forecast saved beside the data is never read as more data.
 OUTPUT_ATTRIBUTE = "co2_opinf_output"
@@ -48,7 +49,6 @@ def open_record(
     source: Source,
     variable: str | None,
     onto: Grid | None = None,
-    meanwhile: Callable[[], object] | None = None,
 ) -> Record:
     """Open `source` without reading its values.
 
@@ -56,8 +56,6 @@ def open_record(
     ----------
     onto : Grid, optional
         A model's grid, which the source must be on and is rearranged to match.
-    meanwhile : callable, optional
-        Work that is worth doing should there be a wait for the headers of many files.
     """
     if isinstance(source, xr.DataArray):
         name = _UNNAMED if source.name is None or source.name in source.coords else source.name
@@ -68,7 +66,7 @@ def open_record(
         return _from_memory(
             dataset, _choose_variable({_ARRAY_LABEL: dataset}, variable, onto), onto
         )
-    parts = _file_parts(find_files(source), variable, onto, meanwhile)
+    parts = _file_parts(scanning(source), variable, onto)
     return replace(_join(parts, onto), sources=tuple(part.piece.label for part in parts))
 
 
@@ -92,20 +90,19 @@ def _decoded(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def _file_parts(
-    paths: list[Path],
+    files: Files,
     variable: str | None,
     onto: Grid | None,
-    meanwhile: Callable[[], object] | None,
 ) -> list[_Part]:
     # Of granules that are laid out alike, only the first has to go through xarray.
-    scanned = scan_granules(paths, meanwhile) if variable in (None, granules.VARIABLE) else []
+    scanned = files.granules() if variable in (None, granules.VARIABLE) else []
     plain = {each.path: each for each in scanned if each.cadence and each.offset is not None}
     first_of_kind: dict[object, Path] = {}
     twin = {
         path: first_of_kind.setdefault((granule.layout, granule.cadence), path)
         for path, granule in plain.items()
     }
-    datasets = {path: open_file(path) for path in paths if twin.get(path, path) == path}
+    datasets = {path: open_file(path) for path in files.paths if twin.get(path, path) == path}
     datasets = {p: d for p, d in datasets.items() if OUTPUT_ATTRIBUTE not in d.attrs} or datasets
     name = _choose_variable({str(p): d for p, d in datasets.items()}, variable, onto)
     others = {path: dataset for path, dataset in datasets.items() if name not in dataset.data_vars}
@@ -118,7 +115,7 @@ def _file_parts(
         if name in dataset.data_vars
     }
     parts = []
-    for path in paths:
+    for path in files.paths:
         if path in plain and twin[path] in opened:
             parts.append(_granule_part(plain[path], opened[twin[path]]))
         elif path in opened:

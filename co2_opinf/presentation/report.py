@@ -43,14 +43,14 @@ def figure_images(outcome: Outcome) -> dict[str, bytes]:
     return images
 
 
-def report_page(outcome: Outcome, images: dict[str, bytes], command: str | None) -> str:
+def report_page(outcome: Outcome, images: dict[str, bytes]) -> str:
     """One HTML page that needs no other file."""
     return _render(
         "report.html",
         outcome,
         title=f"Forecasts of {outcome.frame.grid.label}",
         figures={name: b64encode(png).decode() for name, png in images.items()},
-        command=command or summary.reproduction(outcome),
+        command=outcome.command,
         versions=", ".join(f"{name} {number}" for name, number in library_versions().items()),
     )
 

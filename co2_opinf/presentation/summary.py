@@ -1,8 +1,6 @@
 """An experiment in words and small tables, for the terminal and for the report."""
 
-import shlex
 from dataclasses import dataclass, field
-from os import PathLike
 from textwrap import fill
 
 import numpy as np
@@ -88,28 +86,6 @@ def verdict(outcome: Outcome) -> str:
         leads = f"lead{'s' * (len(wins) > 1)} {', '.join(wins)}"
         text += f" Restarted from observed states, it wins at {leads}."
     return text
-
-
-def reproduction(outcome: Outcome) -> str:
-    """The command, or for data in memory the call, that repeats the experiment."""
-    options = dict(outcome.options)
-    source = options.pop("source", [])
-    paths = [source] if isinstance(source, str | PathLike) else source
-    if not isinstance(paths, list | tuple) or "roms" in options:
-        arguments = [f"{k}={'{...}' if k == 'roms' else repr(v)}" for k, v in options.items()]
-        return f"co2_opinf.run_experiment({', '.join(['field', *arguments])})"
-    words = ["co2-opinf", "run", *map(str, paths)]
-    for method, own in options.pop("settings", {}).items():
-        words += [
-            word for name, value in own.items() for word in ("--set", f"{method}.{name}={value}")
-        ]
-    for name, value in options.items():
-        for each in value if isinstance(value, list) else [value]:
-            words += [
-                "--" + (name.removesuffix("s") if isinstance(value, list) else name),
-                str(each),
-            ]
-    return shlex.join(words)
 
 
 def _scores(outcome: Outcome) -> Section:

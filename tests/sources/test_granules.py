@@ -126,9 +126,9 @@ def test_the_odd_granule_is_named(paths, spoil, day):
 
 
 def test_helper_processes_scan_like_this_one(paths, monkeypatch):
-    expected = scanning.scan_granules(paths)
+    expected = scanning.Files(paths).granules()
     monkeypatch.setattr(scanning, "_FILES_PER_HELPER", 4)
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     monkeypatch.setattr(scanning, "_scan", None)
-    assert set(scanning.scan_granules(paths)) == set(expected)
+    assert set(scanning.Files(paths).granules()) == set(expected)
     assert len(expected) == 12

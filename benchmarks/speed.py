@@ -27,24 +27,28 @@ PEERS = Path(__file__).with_name("peers.py")
 FULL_GRID, PAPER_DAYS = (361, 576), 2495
 
 
-def measure(arguments, repeats, before=lambda: None):
-    """The best wall time of a Python process, and its peak memory in GiB with its children's."""
-    runs = []
-    for _ in range(repeats):
-        before()
-        started, peak = time.perf_counter(), 0
-        process = psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-        family = [process]
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                if time.perf_counter() - started < 4:
-                    family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(p.memory_info().rss for p in family if p.is_running()))
-            time.sleep(0.02)
-        if process.returncode:
-            sys.exit(f"Failed: {arguments}")
-        runs.append((time.perf_counter() - started, peak / 2**30))
-    return min(seconds for seconds, _ in runs), max(memory for _, memory in runs)
+def wall_time(arguments, repeats, before=lambda: None):
+    """The best wall time of a Python process."""
+    line = [sys.executable, *map(str, arguments)]
+    before()
+    return best_time(lambda: subprocess.run(line, stdout=subprocess.DEVNULL, check=True), repeats)
+
+
+def measure(arguments, repeats):
+    """`wall_time`, and the peak GiB of the process with its children.
+
+    Watching memory takes CPU from the job, so that has a run of its own.
+    """
+    process, peak = (
+        psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL),
+        0,
+    )
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_info().rss for member in family))
+        time.sleep(0.02)
+    return wall_time(arguments, repeats), peak / 2**30
 
 
 def experiment(source, methods=None):
@@ -99,7 +103,7 @@ def paper_job(scratch, repeats):
     table(*rows)
     if hasattr(os, "posix_fadvise"):
         ours, peer = (
-            measure(jobs[name], 1, lambda: evict(folder))[0] for name in list(jobs)[2:0:-1]
+            wall_time(jobs[name], 1, lambda: evict(folder)) for name in list(jobs)[2:0:-1]
         )
         print(f"Cold page cache: {ours:.1f} s, {peer / ours:.1f}x the hand-tuned script\n")
     shutil.rmtree(folder)
@@ -223,7 +227,7 @@ def commands(scratch, repeats):
     }
     table(
         ["command", "seconds"],
-        *([name, f"{measure(job, repeats)[0]:.2f}"] for name, job in jobs.items()),
+        *([name, f"{wall_time(job, repeats):.2f}"] for name, job in jobs.items()),
     )
 
 

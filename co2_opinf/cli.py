@@ -237,14 +237,14 @@ def _cluster() -> Iterator[None]:
     if not address:
         yield
         return
-    try:
-        from distributed import Client
+    from distributed import Client
 
+    try:
         client = Client(address)
-    except (ImportError, OSError, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise click.ClickException(
-            f"No Dask scheduler could be reached at {address} ({error}). Start it and install "
-            "the 'cluster' extra, or unset DASK_SCHEDULER_ADDRESS."
+            f"No Dask scheduler could be reached at {address} ({error}). Start it, or "
+            "unset DASK_SCHEDULER_ADDRESS."
         ) from None
     with client:
         yield

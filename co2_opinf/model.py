@@ -18,10 +18,9 @@ from co2_opinf.field.lazy import computed_values, labelled
 from co2_opinf.field.matrix import Matrix, rows_at
 from co2_opinf.field.opening import Source, open_record
 from co2_opinf.field.output import write_field
-from co2_opinf.field.pieces import as_slice
 from co2_opinf.field.record import Record
 from co2_opinf.methods.anomaly.forecaster import Anomaly
-from co2_opinf.methods.forecaster import Forecaster
+from co2_opinf.methods.expansion import Expansion, grid_values, member_values, quantile_values
 from co2_opinf.methods.start import Start
 from co2_opinf.writing import Destination
 
@@ -115,11 +114,15 @@ class Model(model_file.Contents):
             kind = self.forecaster.start_kinds(start.history, np.array([start.origin]))[0]
             if members is None:
                 offsets = np.array([NormalDist().inv_cdf(level) for level in leading.values])
-                evaluate = partial(_quantiles, mean, offsets, spread.variances(leads, kind), maps)
+                evaluate = partial(
+                    quantile_values, mean, offsets, spread.variances(leads, kind), maps
+                )
             else:
                 seed = whole_number("seed", seed, 0, 2**63)
-                evaluate = partial(_members, mean, spread.draws(leads, kind, members, seed), maps)
-        on_grid = partial(_on_grid, evaluate, frame.columns, frame.reference)
+                evaluate = partial(
+                    member_values, mean, spread.draws(leads, kind, members, seed), maps
+                )
+        on_grid = partial(grid_values, evaluate, frame.columns, frame.reference)
         count = 1 if leading is None else leading.size
         values = computed_values(frame.grid, count, len(leads), frame.dtype, on_grid)
         clock = frame.clock
@@ -233,19 +236,6 @@ class Model(model_file.Contents):
         return xr.Variable(name, values, attrs | {"units": "1"}, {"_FillValue": None})
 
 
-@dataclass(frozen=True)
-class Expansion:
-    """A forecast as (steps, j) factors of its method's maps and of its own `start_maps`."""
-
-    forecaster: Forecaster
-    coefficients: Floats
-    start_maps: Floats
-
-    def __call__(self, members: slice, steps: slice | Ints, columns: slice | Ints) -> Floats:
-        """(1, steps, columns) departures from the reference."""
-        return self.forecaster.decode(self.coefficients[steps], self.start_maps, columns)[None]
-
-
 def load_model(path: Destination) -> Model:
     """Read a model that `Model.save` or ``co2-opinf fit`` wrote.
 
@@ -261,38 +251,3 @@ def settings_text(settings: dict[str, Any]) -> str:
     """Settings on one line."""
     shown = {name: f"{v:.3g}" if isinstance(v, float) else v for name, v in settings.items()}
     return ", ".join(f"{name}={value}" for name, value in shown.items()) or "none"
-
-
-def _quantiles(
-    mean: Expansion,
-    offsets: Floats,
-    variances: Floats,
-    maps: Floats,
-    levels: slice,
-    steps: slice,
-    columns: Any,
-) -> Floats:
-    deviations = np.sqrt(variances[steps] @ maps[:, columns] ** 2)
-    return (mean(levels, steps, columns) + offsets[levels, None, None] * deviations).astype(
-        maps.dtype
-    )
-
-
-def _members(
-    mean: Expansion, draws: Floats, maps: Floats, members: slice, steps: slice, columns: Any
-) -> Floats:
-    values = np.ascontiguousarray(draws[members, steps], maps.dtype) @ maps[:, columns]
-    return np.add(values, mean(members, steps, columns), out=values)
-
-
-def _on_grid(
-    evaluate: Any, column_of: Ints, reference: Floats, members: slice, steps: slice, cells: Ints
-) -> Floats:
-    """Values in the field's units at the grid's `cells`; NaN at those that were left out."""
-    columns = column_of[cells]
-    kept = columns >= 0
-    # A left-out cell borrows its neighbour's column, which is cheaper than scattering the rest.
-    chosen = as_slice(columns) if kept.all() and kept.size else np.maximum(columns, 0)
-    values = evaluate(members, steps, chosen)
-    values += np.where(kept, reference[chosen], np.nan).astype(values.dtype)
-    return values

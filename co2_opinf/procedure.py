@@ -15,10 +15,10 @@ from co2_opinf.field.staging import staged
 from co2_opinf.fitting import import_opinf, open_timed
 from co2_opinf.fitting import train as train_methods
 from co2_opinf.methods.catalogue import METHODS, REFERENCES, Planner, planner
+from co2_opinf.methods.expansion import Expansion
 from co2_opinf.methods.forecaster import Forecaster, History
 from co2_opinf.methods.references import Regressed, mean_of
 from co2_opinf.methods.survey import check_length
-from co2_opinf.model import Expansion
 from co2_opinf.published import PAPER_DAYS, PAPER_TRAINING_DAYS
 from co2_opinf.request import Request
 from co2_opinf.result import Result

@@ -14,8 +14,8 @@ Destination = str | os.PathLike[str]
 def check_destination(path: Destination, inputs: Iterable[Destination] = ()) -> Path:
     """`path`, if a file there would neither replace a folder nor touch one of `inputs`."""
     target = Path(path).expanduser()
-    if target.is_dir():
-        raise OutputError(f"{target} is a folder. Give the name of a file.")
+    if target.exists() and not target.is_file():
+        raise OutputError(f"{target} is a folder or a device. Give the name of a file.")
     check_folder(target.parent)
     resolved, exists = target.resolve(), target.exists()
     for source in map(Path, inputs):

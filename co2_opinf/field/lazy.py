@@ -21,7 +21,7 @@ from co2_opinf.field.stamps import DAY, Calendar
 Evaluate = Callable[[slice, slice, Ints], Floats]
 
 _EAGER_VALUES = 2**22
-_CHUNK_VALUES, _CHUNK_STEPS = 2**21, 128
+_CHUNK_VALUES, _CHUNK_STEPS, _CHUNK_MEMBERS = 2**21, 128, 8
 _RECORD_CHUNK_VALUES = 2**22
 _records: WeakValueDictionary[str, Record] = WeakValueDictionary()
 
@@ -63,12 +63,12 @@ def computed_values(
     if prod(values.shape) <= _EAGER_VALUES:
         return values[(slice(None),) * len(values.shape)]
     # Chunks are cut in space too, so that one place's series does not build the globe.
-    room = _CHUNK_VALUES // min(steps, _CHUNK_STEPS)
+    room = _CHUNK_VALUES // (min(steps, _CHUNK_STEPS) * min(members, _CHUNK_MEMBERS))
     space: list[int] = []
     for size in reversed(grid.shape):
         space.insert(0, min(size, max(room, 1)))
         room //= space[0]
-    chunk_steps = min(steps, _CHUNK_VALUES // prod(space))
+    chunk_steps = min(steps, max(1, _CHUNK_VALUES // (prod(space) * min(members, _CHUNK_MEMBERS))))
     chunk_members = max(1, _CHUNK_VALUES // (chunk_steps * prod(space)))
     return _dask_array(values, (chunk_members, chunk_steps, *space))
 

@@ -19,6 +19,10 @@ Columns = slice | Ints
 ALL = slice(None)
 
 
+class _NoROMError(SettingError, AttributeError):
+    """Also an AttributeError, so that ``hasattr(model, "rom")`` answers."""
+
+
 @dataclass(frozen=True)
 class History:
     """Latent states at ascending steps."""
@@ -96,7 +100,7 @@ class Forecaster(ABC):
 
     def rom(self, frame: Frame) -> Any:
         """The `opinf.ROM` that makes this method's forecast."""
-        raise SettingError("Only the method 'paper' is a single opinf.ROM.")
+        raise _NoROMError("Only the method 'paper' is a single opinf.ROM.")
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
+from co2_opinf.field.blocks import Block
 from co2_opinf.field.matrix import Matrix, rows_at
-from co2_opinf.field.passes import Block
 from co2_opinf.methods.forecaster import Forecaster, History
 
 

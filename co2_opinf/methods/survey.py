@@ -7,9 +7,10 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
+from co2_opinf.field.blocks import Block, Tally
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.matrix import Frame, Matrix, evenly_spaced
-from co2_opinf.field.passes import Block, Tally, run_pass
+from co2_opinf.field.passes import run_pass
 from co2_opinf.field.record import Record
 from co2_opinf.methods.design import Design
 from co2_opinf.methods.regression import Regression, pair_products
@@ -69,6 +70,10 @@ class Survey:
     @property
     def has_gaps(self) -> bool:
         return bool(self.counts.min() < len(self.matrix))
+
+    @property
+    def most_modes(self) -> int:
+        return min(len(self.matrix) - 1, self.frame.cells.size)
 
     @property
     def is_small(self) -> bool:

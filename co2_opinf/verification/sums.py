@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.model import Expansion
+from co2_opinf.methods.expansion import Expansion
 
 # So many values of an error field stay in the processor's cache.
 _TILE_VALUES = 2**17

@@ -62,3 +62,20 @@ def test_the_area_means_band_is_that_of_the_members():
     np.testing.assert_allclose(
         [edges.min(), edges.max()], expected, rtol=0, atol=0.05 * np.ptp(expected)
     )
+
+
+def test_coastlines_are_drawn_only_from_a_file_that_is_at_hand(tmp_path, monkeypatch):
+    cartopy = pytest.importorskip("cartopy", reason="needs the 'maps' extra")
+    shapefile = pytest.importorskip("shapefile")
+    for folder in ("data_dir", "pre_existing_data_dir"):
+        monkeypatch.setitem(cartopy.config, folder, tmp_path)
+    result = co2_opinf.run_experiment(FIELD, methods=["trend"])
+    assert not plot_maps(result).axes[0].lines
+    with shapefile.Writer(
+        tmp_path / "shapefiles/natural_earth/physical/ne_110m_coastline"
+    ) as coast:
+        coast.field("name")
+        coast.record("made up")
+        coast.line([[(-80, 10), (-70, 20)]])
+    lines = plot_maps(result).axes[0].lines
+    assert [280, 10] in [line.get_xydata()[0].tolist() for line in lines]

@@ -19,7 +19,7 @@ from co2_opinf.methods.forecaster import History
 _FEWEST_INDEPENDENT = 4
 _TAIL_FACTOR_LIMITS = (0.6, 1.4)
 _TAIL_PAIRS = 8
-_FEW_TRIALS_INFLATION = 2.5
+_FEW_TRIALS_INFLATION = 3.5
 
 
 def training_spread(

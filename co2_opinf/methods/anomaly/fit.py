@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from co2_opinf.errors import DataError
-from co2_opinf.field.passes import Block, Plan, Tally
+from co2_opinf.field.blocks import Block, Tally
+from co2_opinf.field.passes import Plan
 from co2_opinf.methods.anomaly.calibration import calibrated, training_spread
 from co2_opinf.methods.anomaly.folds import Sample, rolling_folds
 from co2_opinf.methods.anomaly.forecaster import Anomaly, Modes
@@ -28,6 +29,7 @@ _NOTABLE_SHARE = 0.1
 
 def fit_anomaly(survey: Survey, modes: int | None = None, **fixed: Any) -> Plan[Fit]:
     """Settings of `select` that are not `fixed` are chosen on rolling origins."""
+    check_mode_count(modes, survey.most_modes)
     frame, design, steps = survey.frame, survey.design, survey.matrix.steps
     sample = Sample.of(survey)
     folds, leads = rolling_folds(sample, design.cycles)

@@ -31,6 +31,7 @@ def fit_paper(
     penalty: float | None = None,
 ) -> Plan[Fit]:
     """Settings that are None are searched, but for `modes`: 5, or as many as the data has."""
+    check_mode_count(modes, survey.most_modes)
     mean, filler = mean_of(survey), trend_of(survey)
     pod = yield from decompose(
         survey, mean, modes or DEFAULT_MODES, _ENERGY_TOLERANCE, None, filler

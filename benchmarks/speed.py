@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py [--only PART]... [--repeats N] [--scratch DIR]
 
-It writes up to 13 GB of synthetic data under the scratch folder, and deletes it at the end. The
+It writes up to 9 GB of synthetic data under the scratch folder, and deletes it at the end. The
 peers need 10 GiB of memory.
 """
 

@@ -118,7 +118,7 @@ class MinMaxCenterScaler(opinf.pre.TransformerTemplate):
         """Write the transformer to an HDF5 file, as opinf's own transformers do."""
         target = fspath(savefile) if isinstance(savefile, PathLike) else savefile
         with opinf.utils.hdf5_savehandle(target, overwrite) as file:
-            meta = file.create_dataset("meta", shape=(0,))
+            meta = file.create_dataset("meta", shape=(0,), dtype="f4")
             if self.name is not None:
                 meta.attrs["name"] = self.name
             if self.state_dimension is not None:

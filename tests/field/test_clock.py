@@ -105,7 +105,7 @@ def test_unusable_time_axes(time, message):
 @pytest.mark.parametrize("days", [(1, 11, 21), (1, 15), "8D"])
 def test_composites_that_start_afresh_each_month_or_year(days):
     dates = pd.date_range("2001-01-01", "2004-12-31")
-    dates = dates[dates.dayofyear % 8 == 1 if days == "8D" else dates.day.isin(days)].values
+    dates = dates[dates.day_of_year % 8 == 1 if days == "8D" else dates.day.isin(days)].values
     count = len(dates) * 3 // 4
     np.testing.assert_array_equal(
         continued(np.delete(dates[:count], 5), len(dates) - count), dates[count:]

@@ -25,7 +25,7 @@ from co2_opinf.methods.forecaster import Fit, History
 from co2_opinf.methods.start import Start
 from co2_opinf.methods.survey import Survey, check_length, survey
 from co2_opinf.model import Model
-from co2_opinf.sources.granules import VARIABLE
+from co2_opinf.sources.granules import PRECISION_VARIABLE, VARIABLE
 from co2_opinf.sources.scanning import Files, scanning
 
 _LIBRARIES = ("opinf", "numpy", "scipy", "xarray")
@@ -125,7 +125,7 @@ def open_timed(
     if source is None:
         from co2_opinf.sources.cache import fetch_granules, record_days
 
-        one_of("variable", variable or VARIABLE, (VARIABLE, f"{VARIABLE}PREC"))
+        one_of("variable", variable or VARIABLE, (VARIABLE, PRECISION_VARIABLE))
         check(*timed(*read_stamps(xr.DataArray(record_days(start, end)), "the OCO-2 record")))
         source = fetch_granules(start, end, progress=progress)
     source = scanning(source)

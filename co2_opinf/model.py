@@ -125,12 +125,12 @@ class Model(model_file.Contents):
         on_grid = partial(grid_values, evaluate, frame.columns, frame.reference)
         count = 1 if leading is None else leading.size
         values = computed_values(frame.grid, count, len(leads), frame.dtype, on_grid)
-        clock = frame.clock
+        clock, stamps = frame.clock, frame.clock.stamps(targets)
         forecast = labelled(
             frame.grid,
             values[0] if leading is None else values,
-            clock.times(targets),
-            clock.stamps(targets),
+            clock.times(stamps),
+            stamps,
             clock.calendar,
             leading,
         )

@@ -90,9 +90,8 @@ class Clock:
             + np.array(self.month_offsets)[months % 12]
         )
 
-    def times(self, steps: Ints) -> NDArray[Any]:
-        """Values of a time coordinate at `steps`."""
-        stamps = self.stamps(steps)
+    def times(self, stamps: Floats) -> NDArray[Any]:
+        """This clock's `stamps` as the values of a time coordinate."""
         if self.calendar:
             return self.calendar.dates(stamps)
         return stamps.astype(int) if self.origin % 1 == self.step % 1 == 0 else stamps

@@ -132,3 +132,8 @@ def evenly_spaced(count: int, most: int) -> Ints:
 def consecutive_runs(steps: Ints) -> list[Ints]:
     """The rows of each stretch of `steps` that has no gap."""
     return np.split(np.arange(len(steps)), 1 + np.flatnonzero(np.diff(steps) > 1))
+
+
+def span_of(steps: Ints) -> int:
+    """How many steps there are from the first of `steps` to the last, gaps included."""
+    return int(steps[-1] - steps[0] + 1)

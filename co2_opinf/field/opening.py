@@ -115,7 +115,7 @@ def _choose_variable(
         raise DataError(f"There is no variable {variable!r} in {where}. Choose from: {listed}.")
     if onto is not None and onto.name in candidates:
         return onto.name
-    if set(candidates) == {granules.VARIABLE, f"{granules.VARIABLE}PREC"}:
+    if set(candidates) == {granules.VARIABLE, granules.PRECISION_VARIABLE}:
         return granules.VARIABLE
     if onto is not None and len(candidates) > 1:
         raise DataError(f"The model is of {onto.name}, but {where} has {listed}. Rename one.")

@@ -16,7 +16,6 @@ from co2_opinf.field.matrix import Frame, consecutive_runs, rows_at
 from co2_opinf.field.passes import Plan
 from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.forecaster import ALL, Columns, Fit, Forecaster, History
-from co2_opinf.methods.references import trend_of
 from co2_opinf.methods.survey import Survey
 
 MAX_TRAINING_BYTES = 4 * 2**30
@@ -98,7 +97,7 @@ def check_rom(name: str, rom: object) -> None:
 def fit_custom(name: str, rom: opinf.ROM, survey: Survey) -> Plan[Fit]:
     """Fit `rom`, in place, to the training snapshots; one trajectory per unbroken stretch."""
     yield from ()
-    matrix, reference, filler = survey.matrix, survey.frame.reference, trend_of(survey)
+    matrix, reference, filler = survey.matrix, survey.frame.reference, survey.trend
     if (size := len(matrix) * reference.nbytes) > MAX_TRAINING_BYTES:
         raise SettingError(
             f"opinf holds the training data of roms[{name!r}] in memory, and "

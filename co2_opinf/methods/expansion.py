@@ -51,7 +51,7 @@ def grid_values(
     """Values in the field's units at the grid's `cells`; NaN at those that were left out."""
     columns = column_of[cells]
     kept = columns >= 0
-    # A left-out cell borrows its neighbour's column, which is cheaper than scattering the rest.
+    # A left-out cell borrows the first column, which is cheaper than scattering the rest.
     chosen = as_slice(columns) if kept.all() and kept.size else np.maximum(columns, 0)
     values = evaluate(members, steps, chosen)
     values += np.where(kept, reference[chosen], np.nan).astype(values.dtype)

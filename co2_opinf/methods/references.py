@@ -65,11 +65,6 @@ def mean_of(survey: Survey) -> Baseline:
     return Baseline(survey.design, np.array([0]), means.astype(survey.frame.dtype))
 
 
-def trend_of(survey: Survey) -> Baseline:
-    """Each cell's mean, three harmonics and linear trend."""
-    return Baseline.of(survey.design, survey.linear_trend, survey.frame.dtype)
-
-
 def fit_persistence(survey: Survey) -> Plan[Fit]:
     yield from ()
     last_seen = survey.matrix.read(np.array([len(survey.matrix) - 1]))[0]
@@ -89,11 +84,11 @@ def fit_climatology(survey: Survey) -> Plan[Fit]:
 
 def fit_trend(survey: Survey) -> Plan[Fit]:
     yield from ()
-    return Fit(Regressed(trend_of(survey)), {})
+    return Fit(Regressed(survey.trend), {})
 
 
 def fit_damped(survey: Survey) -> Plan[Fit]:
-    baseline = trend_of(survey)
+    baseline = survey.trend
     sums = yield partial(_collect_pairs, baseline)
     products, before, after = sums["pairs"]
     decay = float(products / np.sqrt(before * after)) if before and after else 0.0

@@ -12,6 +12,7 @@ from co2_opinf.field.clock import Clock
 from co2_opinf.field.matrix import Frame, Matrix, evenly_spaced
 from co2_opinf.field.passes import run_pass
 from co2_opinf.field.record import Record
+from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.design import Design
 from co2_opinf.methods.regression import Regression, pair_products
 from co2_opinf.opinf_parts.subspace import accumulate, orthonormal_rows
@@ -77,7 +78,7 @@ class Survey:
 
     @property
     def is_small(self) -> bool:
-        return len(self.matrix) * self.frame.grid.size <= _SMALL_VALUES
+        return _is_small(self.matrix.record)
 
     @property
     def reference_cycle(self) -> list[int]:
@@ -85,10 +86,10 @@ class Survey:
         return self.design.cycle_columns(REFERENCE_HARMONICS, cycles=1)
 
     @cached_property
-    def linear_trend(self) -> Floats:
-        """(j, n) coefficients of `reference_cycle` and a slope."""
+    def trend(self) -> Baseline:
+        """Each cell's mean, three harmonics and linear trend."""
         fitted = self.regression.solve([*self.reference_cycle, self.design.slope])
-        return fitted.astype(self.frame.dtype)
+        return Baseline.of(self.design, fitted, self.frame.dtype)
 
 
 def check_length(steps: int) -> None:
@@ -167,6 +168,10 @@ def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> 
     )
 
 
+def _is_small(record: Record) -> bool:
+    return len(record) * record.grid.size <= _SMALL_VALUES
+
+
 def _frame_around(probes: Floats, record: Record, clock: Clock) -> tuple[Frame, Floats]:
     """The frame whose reference is the middle of the probes' range, and the probes in it."""
     # Infinities are refused, by date, in the pass.
@@ -177,8 +182,7 @@ def _frame_around(probes: Floats, record: Record, clock: Clock) -> tuple[Frame, 
     reference[~known] = reference[known].mean() if known.any() else 0
     spread = np.fmax.reduce(highest - lowest, initial=0)
     fits_float32 = max(1e-8, 1e-4 * np.abs(reference).max()) < spread < 1e8
-    large = len(record) * record.grid.size > _SMALL_VALUES
-    dtype = np.dtype(np.float32 if large and fits_float32 else float)
+    dtype = np.dtype(np.float32 if fits_float32 and not _is_small(record) else float)
     probes -= reference
     frame = Frame(record.grid, clock, np.arange(record.grid.size), reference, dtype)
     return frame, probes.astype(dtype, copy=False)

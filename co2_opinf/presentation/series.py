@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
-from scipy.special import ndtri
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import whole_number
 from co2_opinf.errors import SettingError
+from co2_opinf.field.stamps import DAY
 from co2_opinf.methods.anomaly.forecaster import Anomaly
-from co2_opinf.methods.anomaly.spread import BAND
+from co2_opinf.methods.anomaly.spread import BAND, BAND_DEVIATIONS
 from co2_opinf.methods.catalogue import REFERENCES
 from co2_opinf.outcome import Outcome
 from co2_opinf.presentation.style import COLOURS, OTHER_COLOUR, chosen_model, new_figure, styled
@@ -74,7 +74,7 @@ def plot_area_mean(result: Outcome) -> Figure:
             kind = model.forecaster.start_kinds(history, np.array([origin]))[0]
             variances = model.forecaster.spread.variances(test.steps - origin, kind)
             loadings = model.forecaster.noise_maps @ result.frame.weights
-            half = ndtri(0.5 + BAND / 2) * np.sqrt(variances @ loadings**2)
+            half = BAND_DEVIATIONS * np.sqrt(variances @ loadings**2)
             edges = (_times(result, test.steps), mean - half, mean + half)
             axes.fill_between(
                 *edges, color=COLOURS[name], alpha=0.2, lw=0, label=f"its {BAND:.0%} band"
@@ -133,7 +133,7 @@ def _time_unit(result: Outcome) -> tuple[str, float, float]:
         return result.frame.grid.time_dim + (f" ({units})" if units else ""), 1, 0
     if np.ptp(record.stamps) > 2 * clock.calendar.year:
         return "year", 1 / clock.calendar.year, 1970
-    return f"days since {record.label(0)}", 1 / 86_400, -record.stamps[0] / 86_400
+    return f"days since {record.label(0)}", 1 / DAY, -record.stamps[0] / DAY
 
 
 def _times(result: Outcome, steps: Ints) -> Floats:

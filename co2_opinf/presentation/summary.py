@@ -7,6 +7,7 @@ import numpy as np
 
 from co2_opinf import published
 from co2_opinf.checks import printable
+from co2_opinf.field.matrix import span_of
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.survey import LEAST_PRESENT
 from co2_opinf.model import settings_text
@@ -200,7 +201,7 @@ def _data(outcome: Outcome) -> Section:
             f"{left_out:,} of {grid.size:,} cells were left out: they have values in under "
             f"{LEAST_PRESENT:.0%} of the training steps."
         )
-    if absent := steps[-1] - steps[0] + 1 - len(steps):
+    if absent := span_of(steps) - len(steps):
         first = frame.clock.label(steps[np.argmax(np.diff(steps) > 1)] + 1)
         notes.append(f"Steps missing from the time axis: {absent:,}, the first at {first}.")
     if empty := len(steps) - len(outcome.training_mean.steps) - len(outcome.verification.steps):

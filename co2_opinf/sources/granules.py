@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from co2_opinf.errors import DataError
 
-VARIABLE = "XCO2"
+VARIABLE, PRECISION_VARIABLE = "XCO2", "XCO2PREC"
 PPM_PER_MOLE_FRACTION = 1e6
 SYNTHETIC_ATTRIBUTE = "synthetic_data"
 PAPER_START, PAPER_END = "2015-01-01", "2021-10-30"

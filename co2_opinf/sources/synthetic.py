@@ -92,7 +92,7 @@ def _write_granule(path: Path, day: pd.Timestamp, ppm: NDArray[np.float64]) -> N
             axis[:] = values
         mole_fractions = {
             granules.VARIABLE: ppm / granules.PPM_PER_MOLE_FRACTION,
-            "XCO2PREC": np.full(ppm.shape, 5e-7),
+            granules.PRECISION_VARIABLE: np.full(ppm.shape, 5e-7),
         }
         for name, fraction in mole_fractions.items():
             variable = file.createVariable(

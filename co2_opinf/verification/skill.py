@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.checks import whole_number
@@ -15,7 +15,7 @@ from co2_opinf.field.matrix import Matrix, evenly_spaced, rows_at
 from co2_opinf.field.passes import run_pass
 from co2_opinf.field.spacing import MAX_SPAN_STEPS
 from co2_opinf.methods.anomaly.forecaster import Anomaly
-from co2_opinf.methods.anomaly.spread import BAND
+from co2_opinf.methods.anomaly.spread import BAND_DEVIATIONS
 from co2_opinf.methods.expansion import Expansion
 from co2_opinf.methods.forecaster import Forecaster, History
 from co2_opinf.verification.sums import ErrorSums, error_sums
@@ -148,7 +148,7 @@ class _Band:
         errors = forecast(slice(None), slice(None), self.columns)[0] - truth[:, self.columns]
         present, deviations = ~np.isnan(errors), self.deviations[self.kinds[origin], leads]
         crps = np.where(present, gaussian_crps(errors.astype(float), deviations), 0)
-        covered = np.abs(errors) <= ndtri(0.5 + BAND / 2) * deviations
+        covered = np.abs(errors) <= BAND_DEVIATIONS * deviations
         return np.stack([present, crps, covered], axis=1) @ self.weights
 
 

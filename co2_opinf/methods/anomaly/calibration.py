@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import ndtri
 
 from co2_opinf.arrays import Floats
+from co2_opinf.field.matrix import span_of
 from co2_opinf.methods.anomaly.blend import LAST_STEP_ONLY, WITH_MEMORY, Blend
 from co2_opinf.methods.anomaly.dynamics import Dynamics, stabilised
 from co2_opinf.methods.anomaly.inference import Structure, runs_of
 from co2_opinf.methods.anomaly.selection import BaselineChoice
-from co2_opinf.methods.anomaly.spread import BAND, Spread, uncalibrated
+from co2_opinf.methods.anomaly.spread import BAND, BAND_DEVIATIONS, Spread, uncalibrated
 from co2_opinf.methods.anomaly.validation import Validation
 from co2_opinf.methods.forecaster import History
 
@@ -57,7 +57,7 @@ def training_spread(
         innovation=innovation,
         variance=variance,
         doubt=np.minimum(long_run / len(training.steps), variance / _FEWEST_INDEPENDENT),
-        span=int(training.steps[-1] - training.steps[0] + 1),
+        span=span_of(training.steps),
         leads=blend.leads,
         calibration=np.ones((2, len(blend.leads), len(variance))),
         texture=examples * gains.astype(examples.dtype),
@@ -108,7 +108,7 @@ def calibrated(
     variances = np.apply_along_axis(by_lead, 1, expected)
     # Heavy or light tails move the band's edge away from where a Gaussian has it.
     shapes = np.vstack([modes**2, (texture**2).sum(axis=0)])
-    edges = ndtri(0.5 + BAND / 2) * np.sqrt(np.maximum(measured[WITH_MEMORY] @ shapes, 1e-300))
+    edges = BAND_DEVIATIONS * np.sqrt(np.maximum(measured[WITH_MEMORY] @ shapes, 1e-300))
     ratios = np.concatenate([errors / edges[lead] for lead, errors in examples])
     seen = ~np.isnan(ratios)
     area = np.broadcast_to(sample.weights, ratios.shape)[seen]

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 
 from co2_opinf.arrays import Flags, Floats, Ints
-from co2_opinf.field.matrix import rows_at
+from co2_opinf.field.matrix import rows_at, span_of
 from co2_opinf.methods.forecaster import History
 from co2_opinf.methods.quadratic import right_hand_side
 
@@ -75,7 +75,7 @@ class Level:
 
     @classmethod
     def of(cls, training: History, origins: Ints) -> "Level":
-        span = int(training.steps[-1] - training.steps[0] + 1)
+        span = span_of(training.steps)
         sums, weights = _running_sums(training, origins, span)
         usual = float(np.median(weights))
         variance = np.mean((sums / np.maximum(weights, usual)) ** 2, axis=0)

@@ -11,11 +11,10 @@ import numpy as np
 import opinf
 
 from co2_opinf.arrays import Flags, Floats, Ints
-from co2_opinf.field.matrix import evenly_spaced, rows_at
+from co2_opinf.field.matrix import evenly_spaced, rows_at, span_of
 from co2_opinf.methods.anomaly.trend import Evidence, shrunk_coefficients
 from co2_opinf.methods.baseline import zero_missing
 from co2_opinf.methods.design import Design
-from co2_opinf.methods.references import trend_of
 from co2_opinf.methods.regression import Regression
 from co2_opinf.methods.survey import Survey
 
@@ -42,7 +41,7 @@ class Sample:
         steps, present = survey.matrix.steps, ~np.isnan(survey.sample)
         if present.all():
             return cls(steps, survey.sample, present, survey.sample_weights)
-        trend = trend_of(survey)
+        trend = survey.trend
         fitted = trend.terms(steps) @ trend.maps[:, survey.sample_columns]
         anomalies = zero_missing(survey.sample - fitted)
         for _ in range(_FILLING_ROUNDS):
@@ -106,7 +105,7 @@ def rolling_folds(sample: Sample, cycles: list[float]) -> tuple[list[Fold], Ints
     )
     first = max(_FIRST_CUT * count, min(after_cycles, _LATEST_FIRST_CUT * count), 5)
     cuts = np.unique(np.linspace(first, _LAST_CUT * count, _FOLDS).astype(int))
-    horizon = max(2, int(_HORIZON_SHARE * (steps[-1] - steps[0] + 1)))
+    horizon = max(2, int(_HORIZON_SHARE * span_of(steps)))
     leads = np.unique(np.geomspace(1, horizon, _LEADS).round().astype(int))
 
     def pairs(cut: int, lead: int) -> Ints:

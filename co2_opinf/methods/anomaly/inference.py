@@ -7,7 +7,7 @@ import numpy as np
 import opinf
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.matrix import rows_at
+from co2_opinf.field.matrix import rows_at, span_of
 from co2_opinf.methods.anomaly.dynamics import Dynamics, stabilised
 from co2_opinf.methods.forecaster import History
 
@@ -39,7 +39,7 @@ class Structure:
 def infer_dynamics(training: History, structure: Structure) -> Dynamics:
     """Fit every member to runs of consecutive steps; none spans a gap."""
     latent = training.latent[:, : structure.modes]
-    slow_decay = float(np.exp(-1 / (training.steps[-1] - training.steps[0] + 1)))
+    slow_decay = float(np.exp(-1 / span_of(training.steps)))
     # In units of each mode's size, one penalty suits them all, in any units of the field.
     sizes = np.sqrt(np.mean(latent**2, axis=0))
     sizes[sizes == 0] = 1

@@ -6,6 +6,7 @@ more factor lets the slope itself change, at leads that no validation reached.
 """
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Annotated
 
 import numpy as np
@@ -16,6 +17,8 @@ from co2_opinf.methods.anomaly.blend import at_leads
 
 # The central band that is calibrated, drawn and scored.
 BAND = 0.9
+# Its half width, in standard deviations.
+BAND_DEVIATIONS = NormalDist().inv_cdf(0.5 + BAND / 2)
 
 # Standard deviation of the relative change in a slope. Up to the validated leads, the errors
 # show such changes themselves.

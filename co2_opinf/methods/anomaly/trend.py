@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
+from co2_opinf.field.matrix import span_of
 from co2_opinf.methods.design import Design
 from co2_opinf.methods.regression import Regression
 
@@ -68,7 +69,7 @@ class Evidence:
         shares = np.ones(cycle.shape[1])
         for frequency in np.unique(frequencies):
             own = np.flatnonzero(frequencies == frequency)
-            beside = frequency + _NEIGHBOURS / (steps[-1] - steps[0] + 1)
+            beside = frequency + _NEIGHBOURS / span_of(steps)
             angles = 2 * np.pi * beside[:, None] * steps
             power = (np.vstack([np.cos(angles), np.sin(angles)]) @ left) ** 2 @ weights
             noise = own.size * power.sum() / (len(beside) * count)

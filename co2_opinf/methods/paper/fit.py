@@ -8,7 +8,7 @@ from co2_opinf.field.passes import Plan
 from co2_opinf.methods.forecaster import Fit, History
 from co2_opinf.methods.paper.forecaster import Paper
 from co2_opinf.methods.pod import check_mode_count, decompose
-from co2_opinf.methods.references import mean_of, trend_of
+from co2_opinf.methods.references import mean_of
 from co2_opinf.methods.survey import Survey
 
 DEFAULT_MODES = 5
@@ -32,7 +32,7 @@ def fit_paper(
 ) -> Plan[Fit]:
     """Settings that are None are searched, but for `modes`: 5, or as many as the data has."""
     check_mode_count(modes, survey.most_modes)
-    mean, filler = mean_of(survey), trend_of(survey)
+    mean, filler = mean_of(survey), survey.trend
     pod = yield from decompose(
         survey, mean, modes or DEFAULT_MODES, _ENERGY_TOLERANCE, None, filler
     )

@@ -53,8 +53,8 @@ def by_lead(case):
     source, leads, options = case
     methods = ["anomaly", *REFERENCES]
     skill = co2_opinf.run_experiment(source, leads=leads, methods=methods, **options).skill
-    best = skill["rmse"].sel({"method": REFERENCES}).min("method")
-    ours = skill.sel({"method": "anomaly"})
+    best = skill["rmse"].sel(model=REFERENCES).min("model")
+    ours = skill.sel(model="anomaly")
     return (ours["rmse"] / best).values, ours["coverage"].values
 
 

@@ -17,9 +17,9 @@ from urllib.parse import urlsplit
 
 import pooch
 
-from co2_opinf.sources.cache import fetch_granules
-from co2_opinf.sources.granules import scan_granule
-from co2_opinf.sources.synthetic import write_granules
+from co2_opinf.oco2.cache import fetch_granules
+from co2_opinf.oco2.granules import scan_granule
+from co2_opinf.oco2.synthetic import write_granules
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from earthdata_server import EarthdataServer

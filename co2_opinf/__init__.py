@@ -14,27 +14,27 @@ from co2_opinf.errors import (
     OutputError,
     SettingError,
 )
-from co2_opinf.importing import load as _load
+from co2_opinf.parallel import load as _load
 
 if TYPE_CHECKING:
-    from co2_opinf.experiment import run_experiment
-    from co2_opinf.fields import load_oco2, open_field
+    from co2_opinf.experiment.result import Result
+    from co2_opinf.experiment.running import run_experiment
     from co2_opinf.fitting import fit
     from co2_opinf.model import Model, load_model
+    from co2_opinf.oco2.synthetic import synthetic_xco2, write_granules
     from co2_opinf.opinf_parts.basis import StreamingPODBasis
     from co2_opinf.opinf_parts.scaler import MinMaxCenterScaler
     from co2_opinf.presentation.maps import plot_maps, plot_modes
     from co2_opinf.presentation.series import plot_area_mean, plot_latent, plot_skill
-    from co2_opinf.result import Result
-    from co2_opinf.sources.synthetic import synthetic_xco2, write_granules
+    from co2_opinf.reading.fields import load_oco2, open_field
 
 __version__ = "0.1.0"
 
 # Each name is imported on first use: the libraries behind them take seconds to load.
 _HOMES = {
-    "run_experiment": "experiment",
-    "load_oco2": "fields",
-    "open_field": "fields",
+    "run_experiment": "experiment.running",
+    "load_oco2": "reading.fields",
+    "open_field": "reading.fields",
     "fit": "fitting",
     "Model": "model",
     "load_model": "model",
@@ -45,9 +45,9 @@ _HOMES = {
     "plot_area_mean": "presentation.series",
     "plot_latent": "presentation.series",
     "plot_skill": "presentation.series",
-    "Result": "result",
-    "synthetic_xco2": "sources.synthetic",
-    "write_granules": "sources.synthetic",
+    "Result": "experiment.result",
+    "synthetic_xco2": "oco2.synthetic",
+    "write_granules": "oco2.synthetic",
 }
 
 __all__ = [

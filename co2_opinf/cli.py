@@ -12,11 +12,11 @@ import click
 
 import co2_opinf
 from co2_opinf.checks import printable
-from co2_opinf.sources.finding import find_files
+from co2_opinf.reading.finding import find_files
 from co2_opinf.writing import check_destination, check_folder
 
 if TYPE_CHECKING:
-    from co2_opinf.result import Result
+    from co2_opinf.experiment.result import Result
 
 _DATE = "YYYY-MM[-DD]"
 
@@ -103,7 +103,7 @@ def download(start: str | None, end: str | None) -> None:
 
     By default, the paper's days: 2015-01-01 to 2021-10-30, 8.4 GB. It needs an Earthdata login.
     """
-    from co2_opinf.sources.cache import cache_folder, fetch_granules
+    from co2_opinf.oco2.cache import cache_folder, fetch_granules
 
     paths = fetch_granules(start, end)
     click.echo(f"{len(paths):,} granules are in {cache_folder()}")

@@ -12,21 +12,22 @@ from co2_opinf import __version__
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import one_of, real_number
 from co2_opinf.errors import DataError, DivergenceError
+from co2_opinf.field.calendar import Calendar, read_stamps
 from co2_opinf.field.clock import Clock
-from co2_opinf.field.opening import Source, open_record
-from co2_opinf.field.passes import share_passes, single_threaded_blas
-from co2_opinf.field.record import Record
 from co2_opinf.field.spacing import infer_clock
-from co2_opinf.field.staging import staged
-from co2_opinf.field.stamps import Calendar, read_stamps
-from co2_opinf.importing import load
 from co2_opinf.methods.catalogue import Planner, planner
 from co2_opinf.methods.forecaster import Fit, History
 from co2_opinf.methods.start import Start
 from co2_opinf.methods.survey import Survey, check_length, survey
 from co2_opinf.model import Model
-from co2_opinf.sources.granules import PRECISION_VARIABLE, VARIABLE
-from co2_opinf.sources.scanning import Files, scanning
+from co2_opinf.oco2.granules import PRECISION_VARIABLE, VARIABLE
+from co2_opinf.oco2.scanning import Files, scanning
+from co2_opinf.parallel import load, single_threaded_blas
+from co2_opinf.passes import share_passes
+from co2_opinf.reading.opening import Source, open_record
+from co2_opinf.reading.record import Record
+from co2_opinf.reading.selection import Selection
+from co2_opinf.reading.staging import staged
 
 _LIBRARIES = ("opinf", "numpy", "scipy", "xarray")
 
@@ -123,7 +124,7 @@ def open_timed(
     if period is not None:
         period = real_number("period", period, 2, 1e9)
     if source is None:
-        from co2_opinf.sources.cache import fetch_granules, record_days
+        from co2_opinf.oco2.cache import fetch_granules, record_days
 
         one_of("variable", variable or VARIABLE, (VARIABLE, PRECISION_VARIABLE))
         check(*timed(*read_stamps(xr.DataArray(record_days(start, end)), "the OCO-2 record")))
@@ -131,7 +132,7 @@ def open_timed(
     source = scanning(source)
     if isinstance(source, Files) and source.is_scanning:
         import_opinf()
-    record = open_record(source, variable).between(start, end)
+    record = open_record(source, Selection(variable)).between(start, end)
     return record, *timed(record.stamps, record.calendar)
 
 

@@ -14,14 +14,17 @@ from co2_opinf import model_file
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import real_number, whole_number
 from co2_opinf.errors import DataError, DivergenceError, SettingError
-from co2_opinf.field.lazy import computed_values, labelled
-from co2_opinf.field.matrix import Matrix, rows_at
-from co2_opinf.field.opening import Source, open_record
+from co2_opinf.field.labelling import labelled
+from co2_opinf.field.lazy import computed_values
 from co2_opinf.field.output import write_field
-from co2_opinf.field.record import Record
+from co2_opinf.field.steps import rows_at
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.expansion import Expansion, grid_values, member_values, quantile_values
 from co2_opinf.methods.start import Start
+from co2_opinf.reading.matrix import Matrix
+from co2_opinf.reading.opening import Source, open_record
+from co2_opinf.reading.record import Record
+from co2_opinf.reading.selection import Selection
 from co2_opinf.writing import Destination
 
 MAX_STEPS = 1_000_000
@@ -101,7 +104,9 @@ class Model(model_file.Contents):
         co2_opinf.Error
             If `initial` is on another grid, a limit is passed, or the model diverges.
         """
-        record = None if initial is None else open_record(initial, None, onto=self.frame.grid)
+        record = (
+            None if initial is None else open_record(initial, Selection(), onto=self.frame.grid)
+        )
         start = self.start if record is None else self._start_from(record)
         targets = self._targets(start, steps, until)
         leads, frame = targets - start.origin, self.frame

@@ -15,15 +15,15 @@ import numpy as np
 import xarray as xr
 
 from co2_opinf.errors import DataError, ModelFileError, SettingError
+from co2_opinf.field.calendar import Calendar
 from co2_opinf.field.clock import Clock
+from co2_opinf.field.frame import Frame
 from co2_opinf.field.grid import Grid
-from co2_opinf.field.matrix import Frame
 from co2_opinf.field.output import file_attributes, write_dataset
-from co2_opinf.field.stamps import Calendar
 from co2_opinf.methods.catalogue import METHODS
 from co2_opinf.methods.forecaster import Forecaster
 from co2_opinf.methods.start import Start
-from co2_opinf.sources.files import reading
+from co2_opinf.reading.files import reading
 from co2_opinf.writing import Destination
 
 FORMAT_VERSION = 1

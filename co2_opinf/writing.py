@@ -10,6 +10,10 @@ from co2_opinf.errors import OutputError
 
 Destination = str | os.PathLike[str]
 
+# Marks our own files, so that a forecast saved beside the data is never read as more data.
+OUTPUT_ATTRIBUTE = "co2_opinf_output"
+SYNTHETIC_ATTRIBUTE = "synthetic_data"
+
 
 def check_destination(path: Destination, inputs: Iterable[Destination] = ()) -> Path:
     """`path`, if a file there would neither replace a folder nor touch one of `inputs`."""

@@ -8,7 +8,7 @@ from earthdata_server import EarthdataServer
 from hypothesis import HealthCheck, settings
 from network_guard import NetworkGuard
 
-from co2_opinf.sources.synthetic import write_granules
+from co2_opinf.oco2.synthetic import write_granules
 
 settings.register_profile(
     "seeded",
@@ -89,7 +89,7 @@ def served_granules(tmp_path_factory):
 @pytest.fixture
 def earthdata(served_granules, home, monkeypatch):
     """A running `EarthdataServer`, with its URLs and a good password in the environment."""
-    monkeypatch.setattr("co2_opinf.sources.earthdata.FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("co2_opinf.oco2.earthdata.FIRST_WAIT_SECONDS", 0.001)
     with EarthdataServer(served_granules) as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)

@@ -65,4 +65,4 @@ def area_weights(field):
 
 
 def of_method(result, name):
-    return result.skill.sel({"method": name})
+    return result.skill.sel(model=name)

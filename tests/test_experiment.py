@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 from samples import climate
 
 import co2_opinf
-from co2_opinf import Error, published
-from co2_opinf.field.opening import open_record
+from co2_opinf import Error
 from co2_opinf.methods import survey
+from co2_opinf.oco2 import published
+from co2_opinf.reading.opening import open_record
+from co2_opinf.reading.selection import Selection
 
 FIELD = climate(72, (5, 6))
 FIELD[:, 0, 0] = FIELD[::9, 2, 3] = np.nan
@@ -151,7 +153,7 @@ def test_published_figures_appear_only_for_the_papers_record_and_split(tmp_path,
     for name, value in {"FULL_GRID": (5, 6), "PAPER_DAYS": 20, "PAPER_TRAINING_DAYS": 16}.items():
         monkeypatch.setattr(published, name, value)
     monkeypatch.setattr(published, "PAPER_END", "2015-01-20")
-    synthetic = open_record(paths, None)
+    synthetic = open_record(paths, Selection())
     unmarked = replace(synthetic, grid=replace(synthetic.grid, attrs={}))
     assert published.is_paper_setup(unmarked, 16)
     assert not published.is_paper_setup(unmarked, 15)

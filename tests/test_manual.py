@@ -14,14 +14,15 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A part imports only from those before it.
 LAYERS = [
-    "errors arrays checks dates importing progress request writing",
+    "errors arrays checks dates parallel progress writing",
     "opinf_parts",
-    "sources",
     "field",
+    "oco2 reading",
+    "passes",
     "methods",
-    "model_file model fields fitting",
-    "verification outcome published",
-    "presentation result procedure experiment cli __main__ __init__",
+    "model_file model fitting",
+    "verification",
+    "presentation experiment cli __main__ __init__",
 ]
 
 

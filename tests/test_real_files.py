@@ -77,5 +77,5 @@ def test_anomaly_halves_the_papers_error_and_matches_the_references(
     result = co2_opinf.run_experiment(real_data / "co2" / name, leads=leads, **PAPER_DATES)
     rmse = result.scores["rmse"]
     assert 2 * rmse["anomaly"] < rmse["paper"] < papers_rmse
-    best = of_method(result, REFERENCES)["rmse"].min("method")
+    best = of_method(result, REFERENCES)["rmse"].min("model")
     assert (of_method(result, "anomaly")["rmse"] < 1.05 * best).all()

@@ -1,1 +1,1 @@
-"""Between a gridded field and a (time, cell) matrix: the only part that knows layouts and dates."""
+"""Where and when the values of a field are: grid, areas, calendar and clock."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.dates import parse_date
 from co2_opinf.errors import DataError, SettingError
-from co2_opinf.field.stamps import DAY, Calendar, label_of
+from co2_opinf.field.calendar import DAY, Calendar, label_of
 
 _ALL_MONTHS = tuple(range(12))
 

@@ -14,7 +14,7 @@ from co2_opinf.checks import printable
 from co2_opinf.errors import DataError
 from co2_opinf.field.areas import cell_areas, is_area
 from co2_opinf.field.axes import is_horizontal, linked_names
-from co2_opinf.sources.granules import SYNTHETIC_ATTRIBUTE
+from co2_opinf.writing import SYNTHETIC_ATTRIBUTE
 
 # opinf divides by the weights, so no cell may have none.
 _LEAST_WEIGHT = 1e-9

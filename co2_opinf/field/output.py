@@ -9,10 +9,8 @@ import xarray as xr
 
 from co2_opinf import __version__
 from co2_opinf.field.grid import Grid
-from co2_opinf.field.opening import OUTPUT_ATTRIBUTE
-from co2_opinf.sources.files import NETCDF_LOCK
-from co2_opinf.sources.granules import SYNTHETIC_ATTRIBUTE
-from co2_opinf.writing import Destination, atomic_file
+from co2_opinf.parallel import NETCDF_LOCK
+from co2_opinf.writing import OUTPUT_ATTRIBUTE, SYNTHETIC_ATTRIBUTE, Destination, atomic_file
 
 
 def file_attributes(grid: Grid, title: str) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
+from co2_opinf.field.calendar import DAY, Calendar, label_of
 from co2_opinf.field.clock import Clock, anchors
-from co2_opinf.field.stamps import DAY, Calendar, label_of
 
 MAX_SPAN_STEPS = 5_000_000
 

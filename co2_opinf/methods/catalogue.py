@@ -7,7 +7,6 @@ from typing import Any
 
 from co2_opinf.checks import one_of, real_number, whole_number
 from co2_opinf.errors import SettingError
-from co2_opinf.field.passes import Plan
 from co2_opinf.methods import references
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.design import MAX_HARMONICS
@@ -16,6 +15,7 @@ from co2_opinf.methods.paper.fit import fit_paper
 from co2_opinf.methods.paper.forecaster import Paper
 from co2_opinf.methods.pod import MAX_MODES
 from co2_opinf.methods.survey import Survey
+from co2_opinf.passes import Plan
 
 Planner = Callable[[Survey], Plan[Fit]]
 

@@ -12,11 +12,12 @@ import opinf
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DivergenceError, Error, SettingError
-from co2_opinf.field.matrix import Frame, consecutive_runs, rows_at
-from co2_opinf.field.passes import Plan
+from co2_opinf.field.frame import Frame
+from co2_opinf.field.steps import rows_at, stretches
 from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.forecaster import ALL, Columns, Fit, Forecaster, History
 from co2_opinf.methods.survey import Survey
+from co2_opinf.passes import Plan
 
 MAX_TRAINING_BYTES = 4 * 2**30
 
@@ -105,7 +106,7 @@ def fit_custom(name: str, rom: opinf.ROM, survey: Survey) -> Plan[Fit]:
             "Coarsen the field."
         )
     states = (filler.filled(matrix.steps, matrix.read(np.arange(len(matrix)))) + reference).T
-    runs = consecutive_runs(matrix.steps)
+    runs = stretches(matrix.steps)
     with _blamed_on(name):
         rom.fit([states[:, run[0] : run[-1] + 1] for run in runs if len(run) >= _SHORTEST_RUN])
         latent = rom.encode(states).T

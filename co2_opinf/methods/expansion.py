@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.pieces import as_slice
+from co2_opinf.field.steps import as_slice
 from co2_opinf.methods.forecaster import Forecaster
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import SettingError
-from co2_opinf.field.matrix import Frame
+from co2_opinf.field.frame import Frame
 
 Columns = slice | Ints
 ALL = slice(None)

@@ -7,11 +7,10 @@ import numpy as np
 
 from co2_opinf.arrays import Floats
 from co2_opinf.errors import SettingError
-from co2_opinf.field.blocks import Block, Tally
-from co2_opinf.field.passes import Plan
 from co2_opinf.methods.baseline import Baseline, zero_missing
 from co2_opinf.methods.survey import Survey
 from co2_opinf.opinf_parts.subspace import SubspaceIteration, accumulate, orthonormal_rows
+from co2_opinf.passes import Block, Plan, Tally
 
 MAX_MODES = 50
 _SMALL_RECORD_TOLERANCE = 1e-16

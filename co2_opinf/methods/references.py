@@ -7,11 +7,10 @@ from typing import Annotated
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.blocks import Block, Tally
-from co2_opinf.field.passes import Plan
 from co2_opinf.methods.baseline import Baseline, zero_missing
 from co2_opinf.methods.forecaster import Fit, Forecaster, History
 from co2_opinf.methods.survey import Survey
+from co2_opinf.passes import Block, Plan, Tally
 
 
 @dataclass(frozen=True)

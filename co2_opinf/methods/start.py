@@ -7,9 +7,10 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
-from co2_opinf.field.blocks import Block
-from co2_opinf.field.matrix import Matrix, rows_at
+from co2_opinf.field.steps import rows_at
 from co2_opinf.methods.forecaster import Forecaster, History
+from co2_opinf.passes import Block
+from co2_opinf.reading.matrix import Matrix
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,16 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
-from co2_opinf.field.blocks import Block, Tally
 from co2_opinf.field.clock import Clock
-from co2_opinf.field.matrix import Frame, Matrix, evenly_spaced
-from co2_opinf.field.passes import run_pass
-from co2_opinf.field.record import Record
+from co2_opinf.field.frame import Frame
+from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.design import Design
 from co2_opinf.methods.regression import Regression, pair_products
 from co2_opinf.opinf_parts.subspace import accumulate, orthonormal_rows
+from co2_opinf.passes import Block, Tally, run_pass
+from co2_opinf.reading.matrix import Matrix
+from co2_opinf.reading.record import Record
 
 MIN_STEPS = 8
 REFERENCE_HARMONICS = 3

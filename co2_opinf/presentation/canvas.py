@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from co2_opinf.arrays import Floats
 from co2_opinf.field.axes import find_horizontal
-from co2_opinf.field.matrix import Frame
+from co2_opinf.field.frame import Frame
 
 _COASTLINE_FILE = "shapefiles/natural_earth/physical/ne_110m_coastline.shp"
 

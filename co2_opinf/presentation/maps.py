@@ -8,12 +8,12 @@ from matplotlib.ticker import MaxNLocator
 
 from co2_opinf.checks import whole_number
 from co2_opinf.errors import SettingError
-from co2_opinf.field.matrix import rows_at
+from co2_opinf.field.steps import rows_at
 from co2_opinf.model import Model
-from co2_opinf.outcome import Outcome
+from co2_opinf.oco2.published import MAP_TEST_DAY
 from co2_opinf.presentation.canvas import Canvas
 from co2_opinf.presentation.style import COLOURS, OTHER_COLOUR, chosen_model, new_figure, styled
-from co2_opinf.published import MAP_TEST_DAY
+from co2_opinf.verification.outcome import Outcome
 
 _SEQUENTIAL, _DIVERGING = "viridis", "RdBu_r"
 _MODES_SHOWN = 5

@@ -9,8 +9,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader
 
 from co2_opinf.fitting import library_versions
-from co2_opinf.outcome import Outcome
 from co2_opinf.presentation import summary
+from co2_opinf.verification.outcome import Outcome
 
 _DOTS_PER_INCH = 110
 # A spreadsheet runs a cell that begins like this.

@@ -11,12 +11,12 @@ from matplotlib.ticker import FuncFormatter
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import whole_number
 from co2_opinf.errors import SettingError
-from co2_opinf.field.stamps import DAY
+from co2_opinf.field.calendar import DAY
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.anomaly.spread import BAND, BAND_DEVIATIONS
 from co2_opinf.methods.catalogue import REFERENCES
-from co2_opinf.outcome import Outcome
 from co2_opinf.presentation.style import COLOURS, OTHER_COLOUR, chosen_model, new_figure, styled
+from co2_opinf.verification.outcome import Outcome
 
 
 @styled

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from co2_opinf.errors import SettingError
 from co2_opinf.model import Model
-from co2_opinf.outcome import Outcome
+from co2_opinf.verification.outcome import Outcome
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = {

@@ -5,14 +5,14 @@ from textwrap import fill
 
 import numpy as np
 
-from co2_opinf import published
 from co2_opinf.checks import printable
-from co2_opinf.field.matrix import span_of
+from co2_opinf.field.steps import span_of
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.survey import LEAST_PRESENT
 from co2_opinf.model import settings_text
-from co2_opinf.outcome import Outcome
+from co2_opinf.oco2 import published
 from co2_opinf.verification.comparison import CONFIDENCE, Comparison
+from co2_opinf.verification.outcome import Outcome
 
 SYNTHETIC_WARNING = "SYNTHETIC DATA: these results say nothing about the real world."
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
-from co2_opinf.field.blocks import Block, Tally
-from co2_opinf.field.matrix import Matrix
-from co2_opinf.field.passes import run_pass
 from co2_opinf.methods.expansion import Expansion
 from co2_opinf.methods.forecaster import Forecaster, History
+from co2_opinf.passes import Block, Tally, run_pass
+from co2_opinf.reading.matrix import Matrix
 from co2_opinf.verification.sums import ErrorSums, error_sums
 
 

@@ -9,15 +9,15 @@ from scipy.special import ndtr
 from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.checks import whole_number
 from co2_opinf.errors import SettingError
-from co2_opinf.field.blocks import Block, Tally
 from co2_opinf.field.clock import Clock
-from co2_opinf.field.matrix import Matrix, evenly_spaced, rows_at
-from co2_opinf.field.passes import run_pass
 from co2_opinf.field.spacing import MAX_SPAN_STEPS
+from co2_opinf.field.steps import evenly_spaced, rows_at
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.anomaly.spread import BAND_DEVIATIONS
 from co2_opinf.methods.expansion import Expansion
 from co2_opinf.methods.forecaster import Forecaster, History
+from co2_opinf.passes import Block, Tally, run_pass
+from co2_opinf.reading.matrix import Matrix
 from co2_opinf.verification.sums import ErrorSums, error_sums
 
 MAX_ORIGINS = 100

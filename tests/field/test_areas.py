@@ -4,13 +4,14 @@ import xarray as xr
 from samples import area_weights, climate
 
 import co2_opinf
-from co2_opinf.field.opening import open_record
+from co2_opinf.reading.opening import open_record
+from co2_opinf.reading.selection import Selection
 
 FIELD = climate(24)
 
 
 def assert_weights(source, expected, origin, rtol=1e-9):
-    grid = open_record(source, None).grid
+    grid = open_record(source, Selection()).grid
     assert grid.areas[1].startswith(origin)
     expected = np.broadcast_to(expected, grid.shape).ravel()
     np.testing.assert_allclose(grid.weights, expected / expected.max(), rtol=rtol)
@@ -91,6 +92,6 @@ def test_dummy_coordinates_on_land_do_not_swell_the_coast():
         {"nav_lat": (("y", "x"), lat), "nav_lon": (("y", "x"), lon)},
         ("time", "y", "x"),
     )
-    weights = open_record(field, None).grid.weights.reshape(6, 8)
+    weights = open_record(field, Selection()).grid.weights.reshape(6, 8)
     expected = np.cos(np.radians(lat)) / np.cos(np.radians(40))
     np.testing.assert_allclose(weights[lat > 0], expected[lat > 0], rtol=1e-3)

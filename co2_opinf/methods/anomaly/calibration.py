@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from co2_opinf.arrays import Floats
-from co2_opinf.field.matrix import span_of
+from co2_opinf.field.steps import span_of
 from co2_opinf.methods.anomaly.blend import LAST_STEP_ONLY, WITH_MEMORY, Blend
 from co2_opinf.methods.anomaly.dynamics import Dynamics, stabilised
 from co2_opinf.methods.anomaly.inference import Structure, runs_of

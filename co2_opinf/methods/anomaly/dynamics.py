@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 
 from co2_opinf.arrays import Flags, Floats, Ints
-from co2_opinf.field.matrix import rows_at, span_of
+from co2_opinf.field.steps import rows_at, span_of
 from co2_opinf.methods.forecaster import History
 from co2_opinf.methods.quadratic import right_hand_side
 

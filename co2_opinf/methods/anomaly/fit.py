@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from co2_opinf.errors import DataError
-from co2_opinf.field.blocks import Block, Tally
-from co2_opinf.field.passes import Plan
 from co2_opinf.methods.anomaly.calibration import calibrated, training_spread
 from co2_opinf.methods.anomaly.folds import Sample, rolling_folds
 from co2_opinf.methods.anomaly.forecaster import Anomaly, Modes
@@ -20,6 +18,7 @@ from co2_opinf.methods.baseline import Baseline, zero_missing
 from co2_opinf.methods.forecaster import Fit, History
 from co2_opinf.methods.pod import Decomposition, check_mode_count, decompose
 from co2_opinf.methods.survey import Survey
+from co2_opinf.passes import Block, Plan, Tally
 
 # What the modes miss is forecast too, so they need not be exact.
 _ENERGY_TOLERANCE = 0.05

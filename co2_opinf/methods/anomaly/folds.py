@@ -11,7 +11,7 @@ import numpy as np
 import opinf
 
 from co2_opinf.arrays import Flags, Floats, Ints
-from co2_opinf.field.matrix import evenly_spaced, rows_at, span_of
+from co2_opinf.field.steps import evenly_spaced, rows_at, span_of
 from co2_opinf.methods.anomaly.trend import Evidence, shrunk_coefficients
 from co2_opinf.methods.baseline import zero_missing
 from co2_opinf.methods.design import Design

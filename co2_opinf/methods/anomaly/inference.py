@@ -7,7 +7,7 @@ import numpy as np
 import opinf
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.matrix import rows_at, span_of
+from co2_opinf.field.steps import rows_at, span_of
 from co2_opinf.methods.anomaly.dynamics import Dynamics, stabilised
 from co2_opinf.methods.forecaster import History
 

@@ -12,7 +12,7 @@ from typing import Annotated
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.pieces import as_slice
+from co2_opinf.field.steps import as_slice
 from co2_opinf.methods.anomaly.blend import at_leads
 
 # The central band that is calibrated, drawn and scored.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.matrix import span_of
+from co2_opinf.field.steps import span_of
 from co2_opinf.methods.design import Design
 from co2_opinf.methods.regression import Regression
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.matrix import evenly_spaced, rows_at
+from co2_opinf.field.steps import evenly_spaced, rows_at
 from co2_opinf.methods.anomaly.blend import LAST_STEP_ONLY, WITH_MEMORY, Blend
 from co2_opinf.methods.anomaly.dynamics import (
     FIRST_WITH_MEMORY,

@@ -3,13 +3,13 @@
 import numpy as np
 
 from co2_opinf.errors import DivergenceError
-from co2_opinf.field.matrix import evenly_spaced
-from co2_opinf.field.passes import Plan
+from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.methods.forecaster import Fit, History
 from co2_opinf.methods.paper.forecaster import Paper
 from co2_opinf.methods.pod import check_mode_count, decompose
 from co2_opinf.methods.references import mean_of
 from co2_opinf.methods.survey import Survey
+from co2_opinf.passes import Plan
 
 DEFAULT_MODES = 5
 # As in opinf's own search, a latent variable has diverged at 5 times the largest in training.

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.matrix import Frame, rows_at
+from co2_opinf.field.frame import Frame
+from co2_opinf.field.steps import rows_at
 from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.forecaster import Forecaster, History
 from co2_opinf.methods.quadratic import integrate

@@ -3,7 +3,7 @@
 import numpy as np
 import opinf
 
-from co2_opinf.field.matrix import Frame
+from co2_opinf.field.frame import Frame
 from co2_opinf.methods.paper.forecaster import Paper
 from co2_opinf.opinf_parts.basis import StreamingPODBasis
 from co2_opinf.opinf_parts.scaler import MinMaxCenterScaler

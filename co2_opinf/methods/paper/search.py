@@ -9,7 +9,7 @@ import opinf
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DivergenceError
-from co2_opinf.field.matrix import consecutive_runs
+from co2_opinf.field.steps import stretches
 from co2_opinf.methods.quadratic import integrate
 from co2_opinf.opinf_parts.solver import RescalingL2Solver
 
@@ -99,6 +99,4 @@ def _derivatives(
     """States and their derivatives in each stretch without a gap that is long enough."""
     estimator = opinf.ddt.UniformFiniteDifferencer(dt * np.arange(2), scheme)
     order = int(scheme[-1])
-    return [
-        estimator.estimate(latent[run].T) for run in consecutive_runs(steps) if len(run) > order
-    ]
+    return [estimator.estimate(latent[run].T) for run in stretches(steps) if len(run) > order]

@@ -1,0 +1,1 @@
+"""Train on the first part of a record, and judge on the rest."""

@@ -1,0 +1,1 @@
+"""From what the user calls a source to snapshots with dates."""

@@ -15,8 +15,8 @@ from co2_opinf.oco2 import granules
 from co2_opinf.oco2.scanning import Files, scanning
 from co2_opinf.reading.files import open_file, reading
 from co2_opinf.reading.finding import Paths
-from co2_opinf.reading.joining import granule_part, join
-from co2_opinf.reading.parts import ARRAY_LABEL, UNNAMED, Part, array_part, no_time_axis
+from co2_opinf.reading.joining import Stored, granule_part, join, stored_part
+from co2_opinf.reading.parts import ARRAY_LABEL, UNNAMED, no_time_axis
 from co2_opinf.reading.record import Record
 from co2_opinf.reading.record_array import read_directly
 from co2_opinf.reading.selection import Selection
@@ -48,7 +48,7 @@ def open_record(source: Source, selection: Selection, onto: Grid | None = None) 
 def _from_memory(dataset: xr.Dataset, name: Hashable, onto: Grid | None) -> Record:
     # xarray remembers the file that it opened, which we must then not overwrite.
     file = dataset[name].encoding.get("source")
-    return replace(join([array_part(dataset, name)], onto), sources=(str(file),) if file else ())
+    return replace(join([stored_part(dataset, name)], onto), sources=(str(file),) if file else ())
 
 
 def _decoded(dataset: xr.Dataset) -> xr.Dataset:
@@ -64,7 +64,7 @@ def _decoded(dataset: xr.Dataset) -> xr.Dataset:
         return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
 
 
-def _file_parts(files: Files, variable: str | None, onto: Grid | None) -> list[Part]:
+def _file_parts(files: Files, variable: str | None, onto: Grid | None) -> list[Stored]:
     # Of granules that are laid out alike, only the first has to go through xarray.
     scanned = files.granules() if variable in (None, granules.VARIABLE) else []
     plain = {each.path: each for each in scanned if each.cadence and each.offset is not None}
@@ -81,7 +81,7 @@ def _file_parts(files: Files, variable: str | None, onto: Grid | None) -> list[P
         if name == granules.VARIABLE and granules.cadence_of("", path):
             raise DataError(f"{path} is named like a granule, but has no {name}. Fetch it again.")
     opened = {
-        path: array_part(_with_areas(dataset, [*others.values()]), name, path)
+        path: stored_part(_with_areas(dataset, [*others.values()]), name, path)
         for path, dataset in datasets.items()
         if name in dataset.data_vars
     }

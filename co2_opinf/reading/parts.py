@@ -1,7 +1,7 @@
 """One variable of one file, as snapshots with a grid and dates."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import xarray as xr
@@ -11,9 +11,7 @@ from co2_opinf.errors import DataError
 from co2_opinf.field.axes import find_time, with_dates
 from co2_opinf.field.calendar import Calendar, read_stamps
 from co2_opinf.field.grid import Grid
-from co2_opinf.oco2 import granules
 from co2_opinf.reading.files import reading
-from co2_opinf.reading.pieces import ArrayPiece, Piece
 from co2_opinf.reading.selection import NOTHING_SAID, Selection
 
 UNNAMED = "__unnamed__"
@@ -22,13 +20,13 @@ ARRAY_LABEL = "the field"
 
 @dataclass(frozen=True)
 class Part:
-    """One file's share of the record."""
+    """One file's share of the record. `variable` is unread, and has time first."""
 
     grid: Grid
     stamps: Floats
     calendar: Calendar | None
-    piece: Piece
-    cadence: str | None = None
+    variable: xr.Variable
+    label: str
 
 
 def array_part(
@@ -60,17 +58,7 @@ def array_part(
             dataset.close()
     variable = array.variable.transpose(time_dim, ...)
     variable.encoding = {**array.encoding, "time_is_not_first": array.dims[0] != time_dim}
-    piece = ArrayPiece(label, variable, file=dataset if path else None)
-    is_granule = name == granules.VARIABLE and len(stamps) == 1
-    cadence = (
-        granules.cadence_of(str(dataset.attrs.get("ShortName")), path)
-        if path and is_granule
-        else None
-    )
-    if cadence and grid.units != "ppm":
-        piece = replace(piece, factor=granules.PPM_PER_MOLE_FRACTION)
-        grid = replace(grid, attrs={**grid.attrs, "units": "ppm"})
-    return Part(grid, stamps, calendar, piece, cadence)
+    return Part(grid, stamps, calendar, variable, label)
 
 
 def no_time_axis(label: str) -> DataError:

@@ -1,1 +1,1 @@
-"""A transformer and a basis for opinf. They know nothing of grids, dates or files."""
+"""A transformer, basis, model and solver for opinf. They know nothing of grids, dates or files."""

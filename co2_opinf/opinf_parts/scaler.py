@@ -9,7 +9,7 @@ import opinf
 
 from co2_opinf.arrays import Floats
 from co2_opinf.errors import DataError
-from co2_opinf.opinf_parts.snapshots import checked_snapshots
+from co2_opinf.opinf_parts.snapshots import checked_snapshots, range_scale
 
 
 class MinMaxCenterScaler(opinf.pre.TransformerTemplate):
@@ -49,7 +49,7 @@ class MinMaxCenterScaler(opinf.pre.TransformerTemplate):
         """The factor that takes the data's range to 2."""
         if self.state_dimension is None:
             raise AttributeError("transformer not trained, call fit() or fit_transform()")
-        return 2 / (self.max_ - self.min_) if self.max_ > self.min_ else 1.0
+        return range_scale(self.min_, self.max_)
 
     def set_statistics(self, lowest: float, highest: float, mean: Floats) -> Self:
         """Fit from the extremes and the (n,) mean of snapshots that were read elsewhere."""

@@ -1,4 +1,4 @@
-"""The check that every matrix of snapshots passes before it is fitted."""
+"""What is done to snapshots before they are fitted, without the cost of importing opinf."""
 
 from typing import Any
 
@@ -6,6 +6,11 @@ import numpy as np
 
 from co2_opinf.arrays import Floats
 from co2_opinf.errors import DataError
+
+
+def range_scale(lowest: float, highest: float) -> float:
+    """The factor that takes a range to that of [-1, 1]; 1 for constant data."""
+    return 2 / (highest - lowest) if highest > lowest else 1.0
 
 
 def checked_snapshots(states: Any) -> Floats:

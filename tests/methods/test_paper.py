@@ -1,3 +1,7 @@
+import copy
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import opinf
 import pytest
@@ -6,6 +10,7 @@ from hypothesis import strategies as st
 from samples import embedded
 
 import co2_opinf
+from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.paper import search
 from co2_opinf.methods.quadratic import integrate, right_hand_side
 
@@ -128,3 +133,83 @@ def test_a_forecast_that_diverges_later_raises():
     np.testing.assert_allclose(model.forecast(5), exploding(0.05, 65)[60:], rtol=0.02)
     with pytest.raises(co2_opinf.DivergenceError, match="diverges at"):
         model.forecast(500)
+
+
+def forecaster_with(linear, constant=(0, 0), slope=(0, 0), energy=(0.5, 0.5)):
+    """dq/dt = c + A q on two cells, as if trained on steps 0 to 100 with latent values up to 1."""
+    paper = co2_opinf.fit(FIELD[:101, 0, :2], method="paper", modes=2).forecaster
+    design = paper.filler.design
+    return replace(
+        paper,
+        modes=np.eye(2),
+        energy=np.array(energy),
+        operators=np.column_stack([constant, linear, np.zeros((2, 3))]),
+        filler=Baseline(design, np.array([0, design.slope]), np.array([(0.0, 0.0), slope])),
+        lowest=-1,
+        highest=1,
+        dt=1,
+        substeps=4,
+        bound=5,
+    )
+
+
+def path_of(paper, start, origin=100, steps=150):
+    return paper.paths(np.array([start], float), np.array([origin]), 1 + np.arange(steps))[0]
+
+
+def test_a_swelling_cycle_is_stopped_before_it_doubles():
+    path = path_of(forecaster_with([[0.01, -0.5], [0.5, 0.01]]), (1, 0))
+    sizes, exact = np.linalg.norm(path, axis=1), np.exp(0.01 * np.arange(1, 151))
+    np.testing.assert_allclose(sizes[exact < 1.5], exact[exact < 1.5], rtol=1e-4)
+    assert np.isnan(sizes[exact > 2]).all()
+
+
+def test_a_steady_cycle_goes_on_from_a_start_larger_than_any_in_training():
+    path = path_of(forecaster_with([[0, -0.5], [0.5, 0]]), (3, 0))
+    np.testing.assert_allclose(np.linalg.norm(path, axis=1), 3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("origin", "start"), [(100, 1), (250, 4.5)])
+@pytest.mark.parametrize(("pace", "is_sound"), [(0, True), (1, True), (1.4, True), (5, False)])
+def test_growth_may_keep_the_pace_of_the_trend_but_not_outrun_it(origin, start, pace, is_sound):
+    paper = forecaster_with(np.zeros((2, 2)), (pace / 50, 0), slope=(1, 0), energy=(0.99, 0.01))
+    end = path_of(paper, (start, 0), origin, steps=35)[-1, 0]
+    np.testing.assert_allclose(end, start + pace * 35 / 50 if is_sound else np.nan)
+
+
+def test_a_runaway_between_the_leads_that_are_asked_for_is_noticed():
+    # This orbit is 4 times as tall as it is wide, and is back at its start after 20 steps.
+    paper = forecaster_with(np.array([[0, -1 / 4], [4, 0]]) * np.pi / 10)
+    assert np.isnan(paper.paths(np.array([[1.0, 0]]), np.array([100]), np.array([20]))).all()
+
+
+def test_real_runaways_raise(real_data):
+    sst = co2_opinf.fit(real_data / "fields/cobe_by_year", method="paper")
+    assert sst.forecast(24).max() < 38
+    with pytest.raises(co2_opinf.DivergenceError):
+        sst.forecast(72)
+    record = real_data / "co2/noaa_mbl_co2.nc"
+    co2 = co2_opinf.fit(record, method="paper", end="1999-12")
+    assert 375 < co2.forecast(240)[-1].mean() < 385
+    with pytest.raises(co2_opinf.DivergenceError):
+        co2.forecast(1, initial=record)
+
+
+def test_the_settings_reproduce_the_model(model):
+    again = co2_opinf.fit(FIELD[:750], method="paper", **model.settings)
+    assert again.settings == model.settings
+    np.testing.assert_array_equal(again.forecast(20), model.forecast(20))
+
+
+@pytest.mark.filterwarnings("ignore:all operators initialized")
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_model_whose_rom_was_used_can_be_cloned(model, clone):
+    expected = model.rom.predict(STATES[:, 0], YEARS[:9])
+    twin = clone(model)
+    np.testing.assert_array_equal(twin.forecast(3), model.forecast(3))
+    np.testing.assert_allclose(twin.rom.predict(STATES[:, 0], YEARS[:9]), expected)
+    assert model.rom.model.copy() == model.rom.model
+
+
+def test_not_even_the_first_step_of_an_instant_runaway_is_given():
+    assert np.isnan(path_of(forecaster_with(0.2 * np.eye(2)), (1, 0), steps=1)).all()

@@ -5,15 +5,14 @@ import numpy as np
 from co2_opinf.errors import DivergenceError
 from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.methods.forecaster import Fit, History
-from co2_opinf.methods.paper.forecaster import Paper
+from co2_opinf.methods.paper.forecaster import STABILITY_MARGIN, Paper
 from co2_opinf.methods.pod import check_mode_count, decompose
 from co2_opinf.methods.references import mean_of
 from co2_opinf.methods.survey import Survey
+from co2_opinf.opinf_parts.snapshots import range_scale
 from co2_opinf.passes import Plan
 
 DEFAULT_MODES = 5
-# As in opinf's own search, a latent variable has diverged at 5 times the largest in training.
-STABILITY_MARGIN = 5.0
 
 _ENERGY_TOLERANCE = 5e-4
 _EXTRA_STABLE_SHARE = 0.25
@@ -41,10 +40,11 @@ def fit_paper(
     from co2_opinf.methods.paper.search import fastest_rate, infer_candidates, ranked
 
     lowest, highest = survey.extremes
-    steps, latent = survey.matrix.steps, pod.latent * 2 / (highest - lowest)
+    scale = range_scale(lowest, highest)
+    steps, latent = survey.matrix.steps, pod.latent * scale
     # The run starts exactly where the ROM puts the first snapshot.
     first = filler.filled(steps[:1], survey.probes[:1])[0] - mean.maps[0]
-    latent[0] = pod.modes @ first.astype(float) * 2 / (highest - lowest)
+    latent[0] = pod.modes @ first.astype(float) * scale
     span, largest = int(steps[-1] - steps[0]), float(np.abs(latent).max())
     horizon, bound = span + int(_EXTRA_STABLE_SHARE * span), STABILITY_MARGIN * largest
     dt = 1 / (survey.frame.clock.year or 1)
@@ -66,8 +66,10 @@ def fit_paper(
             penalty=best.penalty,
             factor=best.latent_scale / largest,
         )
-        path = np.vstack([latent[0], paper.paths(latent[:1], np.arange(1, horizon + 1))[0]])
-        if np.isfinite(path).all():
+        path = np.vstack([latent[0], *(part[:, 0] for _, part in paper.run(latent[:1], horizon))])
+        # A forecast is judged from where it starts, so the run up to there must be sound.
+        sound = paper.plausible(latent[:1], steps[:1], np.array([span]), path[span:][:1, None])
+        if np.isfinite(path).all() and sound.all():
             settings = {
                 "modes": len(pod.modes),
                 "scheme": best.scheme,

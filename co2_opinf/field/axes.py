@@ -7,11 +7,20 @@ import cf_xarray
 import cftime
 import xarray as xr
 
+# Where a Dataset that we made keeps sentences about what was reinterpreted on the way.
+NOTES_ATTRIBUTE = "co2_opinf_notes"
+
 _ORDINARY_NAMES = {
     "time": r"(valid_?)?times?(_?counter|_?\d+)?|t|dates?|datetime|years?|months?|days?|steps?",
     "latitude": r"(nav_|x|t)?lat(itude)?s?(_\w+)?",
     "longitude": r"(nav_|x|t)?lon(g|gitude)?s?(_\w+)?",
 }
+_TIME_WORDS = re.compile(
+    r"(date|time|date.?time|time.?stamp|datum)(.?(utc|gmt|local)| ?[(\[].*)?|year.?month"
+    r"|yyyymm(dd)?|dec(imal)?.?(date|year|time)|(date|year|time).?dec(imal)?|decimal",
+    re.IGNORECASE,
+)
+_PLACE_WORDS = re.compile(r"[xy]|p?lev(el)?|depth|(station|site|cell)(.?id)?|id|member|run", re.I)
 _BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds?|vertices)(_.*)?", re.IGNORECASE)
 _LINKS = ("bounds", "climatology", "grid_mapping", "cell_measures", "ancillary_variables")
 
@@ -92,6 +101,20 @@ def is_horizontal(name: Hashable, variable: xr.Variable) -> bool:
     return not _BOUNDS_NAME.fullmatch(str(name)) and any(
         variable.attrs.get("standard_name") == axis or _is_named(name, axis)
         for axis in ("latitude", "longitude")
+    )
+
+
+def is_time_name(name: Hashable) -> bool:
+    """Whether a column or variable called `name` says when."""
+    return _is_named(name, "time") or _TIME_WORDS.fullmatch(str(name)) is not None
+
+
+def is_place_name(name: Hashable) -> bool:
+    """Whether a column called `name` says where, or of which run."""
+    return bool(
+        _is_named(name, "latitude")
+        or _is_named(name, "longitude")
+        or _PLACE_WORDS.fullmatch(str(name))
     )
 
 

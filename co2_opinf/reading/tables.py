@@ -1,0 +1,296 @@
+"""Tables, in files or as pandas objects, as Datasets along time."""
+
+from collections.abc import Callable, Hashable
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from co2_opinf.errors import DataError
+from co2_opinf.field.axes import NOTES_ATTRIBUTE, is_place_name, is_time_name
+from co2_opinf.field.written_dates import (
+    DateError,
+    are_years,
+    assembled,
+    date_part,
+    looks_like_date,
+    month_of,
+    read_dates,
+)
+from co2_opinf.reading.delimited import is_number, read_delimited
+from co2_opinf.reading.parts import UNNAMED
+from co2_opinf.reading.selection import NOTHING_SAID, Selection
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+_PANDAS_LABEL = "the table"
+# Rows with keys are spread over an array, of which they must fill at least one part in this many.
+_MOST_SPARSE = 100
+
+
+def read_table(path: Path, selection: Selection = NOTHING_SAID) -> xr.Dataset:
+    """A file of delimited text: each column of numbers is a variable along time."""
+    table = read_delimited(path, selection.time)
+    dataset = _dataset(table, [], selection, str(path), lambda row: f"line {table.index[row]}")
+    for variable in dataset.data_vars.values():
+        variable.encoding["source"] = str(path)
+    return dataset
+
+
+def from_pandas(table: pd.Series | pd.DataFrame, selection: Selection = NOTHING_SAID) -> xr.Dataset:
+    """A DataFrame's columns of numbers as variables, or a Series as the only one."""
+    frame = table.to_frame(UNNAMED) if isinstance(table, pd.Series) else table
+    if frame.empty:
+        raise DataError(f"The table is empty: its shape is {frame.shape}.")
+    names = ["_".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
+    index = frame.index
+    levels = [f"level_{i}" if name is None else str(name) for i, name in enumerate(index.names)]
+    keys = index.to_frame(index=False).set_axis(levels, axis=1)
+    values = frame.set_axis(names, axis=1).reset_index(drop=True)
+    flat = pd.concat([keys, values.drop(columns=levels, errors="ignore")], axis=1)
+    dataset = _dataset(flat, levels, selection, _PANDAS_LABEL, lambda row: f"row {row}")
+    if isinstance(table, pd.Series) and table.name is not None:
+        name = str(table.name)
+        dataset = dataset if name in dataset.coords else dataset.rename({UNNAMED: name})
+    for variable in dataset.data_vars.values():
+        variable.attrs |= {key: table.attrs[key] for key in ["units"] if key in table.attrs}
+    return dataset
+
+
+def _dataset(
+    table: pd.DataFrame,
+    levels: list[str],
+    selection: Selection,
+    label: str,
+    place: Callable[[int], str],
+) -> xr.Dataset:
+    """`table`, whose columns `levels` were its index; `place` names a row in a message."""
+    table = _with_distinct_names(table, label)
+    used = _time_columns(table, levels, selection.time, label)
+    try:
+        time, attrs, notes = _time_axis(table[used])
+    except DateError as error:
+        raise DataError(f"In {place(error.row)} of {label}, {error}.") from None
+    others = [
+        name
+        for name in table.columns
+        if name not in used and (name == selection.variable or not _says_when(table[name]))
+    ]
+    keys = [name for name in others if name in levels and len(levels) > 1]
+    if not keys and time.has_duplicates:
+        keys = [name for name in others if name != selection.variable and _is_key(table[name])]
+    names = [name for name in others if name not in (*keys, *levels)]
+    is_yearly = len(used) == 1 and are_years(table[used[0]].to_numpy())
+    months = {month_of(name): name for name in names if month_of(name)}
+    if len(months) == 12 and is_yearly and not keys and selection.variable not in names:
+        # A row for each year and a column for each month are one series.
+        years = np.repeat(np.floor(table[used[0]].to_numpy()), 12)
+        by_month = [_values(table[months[month]], True, label, place) for month in range(1, 13)]
+        time = pd.Index(assembled({"year": years, "month": np.arange(years.size) % 12 + 1}))
+        columns = {selection.variable or UNNAMED: np.array(by_month).T.ravel()}
+    else:
+        is_wanted = selection.variable in names
+        columns = {
+            name: values
+            for name in ([str(selection.variable)] if is_wanted else names)
+            if (values := _values(table[name], is_wanted, label, place)) is not None
+        }
+    if not columns:
+        raise DataError(f"There is no column of numbers in {label}, beside its dates.")
+    dim = selection.time or "time"
+    dataset = _spread(columns, time.rename(dim), table[keys], label)
+    dataset[dim].attrs |= {"standard_name": "time", **attrs}
+    return dataset.assign_attrs({NOTES_ATTRIBUTE: notes} if notes else {})
+
+
+def _with_distinct_names(table: pd.DataFrame, label: str) -> pd.DataFrame:
+    names = pd.Index([name or f"column {i}" for i, name in enumerate(table.columns, 1)])
+    if names.has_duplicates:
+        twice = names[names.duplicated()][0]
+        raise DataError(f"Two columns of {label} are called {twice!r}. Rename one.")
+    # pandas and R write row numbers in a first column that has no name.
+    first = table.iloc[:, 0]
+    is_count = table.columns[0] == "" and first.dtype.kind in "iuf" and first.iloc[0] in (0, 1)
+    table = table.set_axis(names, axis=1)
+    return table.iloc[:, 1:] if is_count and (first.diff().iloc[1:] == 1).all() else table
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    line = column.first_valid_index()
+    first = None if line is None else column[line]
+    return looks_like_date(first) or hasattr(first, "year")
+
+
+def _says_when(column: pd.Series) -> bool:
+    return bool(is_time_name(column.name) or date_part(column.name) or _holds_dates(column))
+
+
+def _time_columns(
+    table: pd.DataFrame, levels: list[str], time: str | None, label: str
+) -> list[str]:
+    """The columns that together give each row's time."""
+    names = list(table.columns)
+    parts = {part: name for name in names[::-1] if (part := date_part(name))}
+    has_year = (
+        "year" in parts and not (pd.to_numeric(table[parts["year"]], errors="coerce") % 1).any()
+    )
+    if time is not None and time not in names:
+        raise DataError(f"There is no column {time!r} in {label}. Choose from: {', '.join(names)}.")
+    dated = [name for name in names if time in (None, name) and _holds_dates(table[name])]
+    if dated:
+        chosen = max(dated, key=lambda name: (name in levels, is_time_name(name)))
+        hours = [name for name in names if _holds_times_of_day(table[name])]
+        within_day = [parts[part] for part in ("hour", "minute", "second") if part in parts]
+        return [chosen, *(hours[:1] or within_day)]
+    if has_year and time in (None, parts["year"]):
+        finer = [name for name in names if is_time_name(name) and not date_part(name)]
+        if len(parts) > 1 or not finer or not table[parts["year"]].duplicated().any():
+            return list(parts.values())
+        return finer[:1]
+    named = [time] if time else [name for name in names if is_time_name(name)]
+    first = table[names[0]]
+    if not named and (names[0] in levels or (are_years(first.to_numpy()) and first.is_unique)):
+        named = names[:1]
+    if not named:
+        raise DataError(
+            f"No column of {label} holds dates or years. Name the one to use with time= (--time): "
+            f"{', '.join(names)}."
+        )
+    return named[:1]
+
+
+def _holds_times_of_day(column: pd.Series) -> bool:
+    hour, colon, _ = str(column.iloc[0]).strip().partition(":")
+    return bool(colon) and hour.isdigit() and len(hour) <= 2
+
+
+def _time_axis(columns: pd.DataFrame) -> tuple[pd.Index, dict[str, str], tuple[str, ...]]:
+    """The time of each row, attributes that say how to read it, and notes."""
+    undated = columns.isna().any(axis=1).to_numpy()
+    if undated.any():
+        raise DateError("there is no date; add it, or delete the row", int(undated.argmax()))
+    first, others = columns.iloc[:, 0], columns.iloc[:, 1:]
+    parts = {str(date_part(name)): columns[name].to_numpy() for name in columns}
+    if _holds_dates(first):
+        if others.size and _holds_times_of_day(others.iloc[:, 0]):
+            first, parts = first.astype(str) + " " + others.iloc[:, 0].astype(str), {}
+        if hasattr(first.iloc[0], "calendar") or not (
+            isinstance(first.iloc[0], str) or others.size
+        ):
+            return pd.Index(first), {}, ()
+        dates, zone, notes = read_dates(pd.Index(first))
+        if others.size and parts:
+            within_day: dict[str, Any] = {
+                p: parts[p] for p in ("hour", "minute", "second") if p in parts
+            }
+            since_1970 = assembled({"year": np.array([1970]), **within_day})
+            is_whole_days = (dates == dates.astype("M8[D]")).all()
+            dates = dates + is_whole_days * (since_1970 - np.datetime64(0, "s"))
+        index = pd.DatetimeIndex(dates)
+        return (index.tz_localize("UTC").tz_convert(zone), {}, ()) if zone else (index, {}, notes)
+    if others.size:
+        if "day" in parts and "month" not in parts:
+            parts.setdefault("day of year", parts.pop("day"))
+        return pd.Index(assembled(parts)), {}, ()
+    if first.dtype.kind == "m":
+        return pd.Index(first), {}, ()
+    return _numbered_axis(first)
+
+
+def _numbered_axis(column: pd.Series) -> tuple[pd.Index, dict[str, str], tuple[str, ...]]:
+    text = column.astype(str).str.strip() if column.dtype.kind == "O" else None
+    if text is not None:
+        for form in (r"\d{4}\.(0[1-9]|1[0-2])", r"\d\d?\.\d{4}"):
+            if text.str.fullmatch(form).all() and text.str.contains(r"\.1[12]$|^1[12]\.").any():
+                return pd.Index(read_dates(pd.Index(text.str.replace(".", "/"))).values), {}, ()
+    plain = column if text is None else text.str.replace(",", ".")
+    numbers = pd.to_numeric(plain, errors="coerce").to_numpy(float, na_value=np.nan)
+    if np.isnan(numbers).any():
+        row = int(np.isnan(numbers).argmax())
+        raise DateError(f"{column.iloc[row]!r} is no date; write dates as YYYY-MM-DD", row)
+    is_whole = not (numbers % 1).any()
+    is_called_year = date_part(column.name) == "year" and numbers.min() >= 1 and numbers.max() < 1e4
+    if is_whole and (are_years(numbers) or (is_called_year and numbers.max() > 1000)):
+        return pd.Index(assembled({"year": numbers})), {}, ()
+    if are_years(numbers):
+        return pd.Index(numbers), {"units": "decimal years"}, ()
+    if "date" in str(column.name).lower() and 1e4 < numbers.min() <= numbers.max() < 1e5:
+        raise DateError(
+            f"{column.iloc[0]} may be a spreadsheet's count of days, from 1900 or from 1904; "
+            "format the column as dates, YYYY-MM-DD"
+        )
+    return pd.Index(numbers), {}, ()
+
+
+def _is_key(column: pd.Series) -> bool:
+    """Whether a column may tell apart the rows of one date, as a station or latitude does."""
+    is_text = column.dtype.kind == "O" and not any(map(is_number, column.iloc[:20]))
+    return (is_text or is_place_name(column.name)) and column.notna().all()
+
+
+def _values(
+    column: pd.Series, is_wanted: bool, label: str, place: Callable[[int], str]
+) -> np.ndarray[Any, Any] | None:
+    """A column as numbers, or None for one of text or of nothing that was not asked for."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
+        return column.to_numpy() if is_wanted or column.notna().any() else None
+    numbers = pd.to_numeric(column.astype(object), errors="coerce")
+    wrong = (numbers.isna() & column.notna()).to_numpy()
+    if not is_wanted and wrong.sum() >= numbers.notna().sum():
+        return None
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise DataError(
+            f"In {place(row)} of {label}, {column.iloc[row]!r} under {column.name!r} is no number. "
+            "Correct it, or leave the cell empty."
+        )
+    return numbers.to_numpy(float, na_value=np.nan)
+
+
+def _spread(columns: dict[str, Any], time: pd.Index, keys: pd.DataFrame, label: str) -> xr.Dataset:
+    """`columns` over time, and over a dimension for each of the `keys` of their rows."""
+    dim = str(time.name)
+    if keys.columns.empty:
+        return xr.Dataset({name: (dim, values) for name, values in columns.items()}, {dim: time})
+    step_of, times = pd.factorize(time, sort=True)
+    keys = keys.reset_index(drop=True)
+    places = keys.drop_duplicates().sort_values(list(keys.columns))
+    coords: dict[Hashable, Any] = {dim: times}
+    sizes = places.nunique(dropna=False)
+    # Stations have a name, a latitude and a longitude each, and span no grid of them.
+    if prod(sizes.tolist()) > len(places) * sizes.min() ** 0.5 > len(places):
+        dims, positions = [dim, "point"], [step_of]
+        positions.append(
+            pd.MultiIndex.from_frame(places).get_indexer(pd.MultiIndex.from_frame(keys))
+        )
+        coords |= {name: ("point", places[name].to_numpy()) for name in places}
+        shape = [len(times), len(places)]
+    else:
+        factors = {
+            name: pd.factorize(keys[name], sort=True, use_na_sentinel=False) for name in keys
+        }
+        dims, positions = [dim, *factors], [step_of, *(codes for codes, _ in factors.values())]
+        coords |= {name: np.asarray(labels) for name, (_, labels) in factors.items()}
+        shape = [len(times), *sizes]
+    if prod(shape) > _MOST_SPARSE * len(time) + 10**6:
+        raise DataError(
+            f"The rows of {label} share too few dates and places ({', '.join(keys.columns)}) to "
+            "make a field. Average them onto common ones first."
+        )
+    cells = np.ravel_multi_index(tuple(positions), shape)
+    repeated = pd.Index(cells).duplicated()
+    variables = {}
+    for name, values in columns.items():
+        spread = np.full(prod(shape), np.nan)
+        spread[cells] = values
+        if repeated.any() and (differs := np.abs(spread[cells] - values) > 0).any():
+            row = differs.argmax()
+            raise DataError(
+                f"{time[row]} appears twice with different values of {name} in {label}, for "
+                f"{', '.join(map(str, keys.iloc[row]))}. Remove one of the two."
+            )
+        variables[name] = (dims, spread.reshape(shape))
+    return xr.Dataset(variables, coords)

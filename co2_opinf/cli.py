@@ -1,19 +1,22 @@
 """The command line. Each command imports what it needs, so that --help is quick."""
 
 import json
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import co2_opinf
 from co2_opinf.checks import printable
+from co2_opinf.marks import REPORT, is_ours
 from co2_opinf.reading.finding import find_files
-from co2_opinf.writing import check_destination, check_folder
+from co2_opinf.writing import check_destination
 
 if TYPE_CHECKING:
     from co2_opinf.experiment.result import Result
@@ -91,7 +94,7 @@ def main() -> None:
 @_results
 def demo(out: str | None) -> None:
     """Run the whole job offline, on synthetic CO2."""
-    check_folder(out)
+    _check_results(out)
     result = co2_opinf.run_experiment(co2_opinf.synthetic_xco2())
     _present(replace(result, command="co2-opinf demo"), out)
 
@@ -106,7 +109,7 @@ def download(start: str | None, end: str | None) -> None:
     from co2_opinf.oco2.cache import cache_folder, fetch_granules
 
     paths = fetch_granules(start, end)
-    click.echo(f"{len(paths):,} granules are in {cache_folder()}")
+    _say(f"{len(paths):,} granules are in {cache_folder()}")
 
 
 @main.command()
@@ -144,7 +147,7 @@ def run(
     The methods are paper, anomaly, persistence, climatology, trend and damped. Without a SOURCE,
     this is the paper's experiment on the OCO-2 record, which it downloads.
     """
-    check_folder(out)
+    _check_results(out)
     settings: dict[str, dict[str, Any]] = {}
     for name, value in fixed.items():
         method, _, setting = name.partition(".")
@@ -184,7 +187,7 @@ def fit(sources: tuple[str, ...], fixed: dict[str, Any], out: str, **options: An
     with _cluster():
         model = co2_opinf.fit(sources, **(options | settings))
     model.save(out)
-    click.echo(f"{model}\nSaved {out}")
+    _say(f"{model}\nSaved {out}")
 
 
 @main.command()
@@ -209,23 +212,49 @@ def forecast(
 ) -> None:
     """Forecast with a saved model."""
     model = co2_opinf.load_model(model_file)
-    _check_output(out, (model_file, *initial))
+    check_destination(out, [model_file, *model.sources])
+    _check_output(out, initial)
     values = model.forecast(
         initial=initial or None, quantiles=sorted(set(quantiles)) or None, **options
     )
     model.write_forecast(values, out)
     synthetic = " of SYNTHETIC data" if model.frame.grid.is_synthetic else ""
-    click.echo(f"Saved {out}: a forecast{synthetic} with sizes {dict(values.sizes)}")
+    _say(f"Saved {out}: a forecast{synthetic} with sizes {dict(values.sizes)}")
 
 
 def _check_output(out: str, sources: tuple[str, ...]) -> None:
-    check_destination(out, find_files(sources))
+    """Refuse `out` before the work. Whether a file of ours is an input shows only on reading."""
+    if sources and not is_ours(Path(out).expanduser()):
+        check_destination(out, find_files(sources))
+    else:
+        check_destination(out)
+
+
+def _check_results(out: str | None) -> None:
+    """Refuse, before the work, a folder in which the files of every result cannot be saved."""
+    if out is not None:
+        for name in (REPORT, "scores.csv", "skill.nc"):
+            check_destination(Path(out, name))
 
 
 def _present(result: "Result", out: str | None) -> None:
-    click.echo(result.summary())
-    if out is not None:
-        click.echo(f"\nSaved {result.save(out)}, with the scores, figures and models.")
+    # A console that fails must not cost the files, nor a disk that fails the scores.
+    try:
+        saved = None if out is None else result.save(out)
+    finally:
+        _say(result.summary())
+    if saved:
+        _say(f"\nSaved {saved}, with the scores, figures and models.")
+
+
+def _say(text: str) -> None:
+    """Print `text`, whatever the console's encoding, and whether or not anyone still reads."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    try:
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+    except BrokenPipeError:
+        # Python would try to flush the pipe once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

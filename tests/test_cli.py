@@ -1,3 +1,4 @@
+import os
 import shlex
 import subprocess
 import sys
@@ -91,12 +92,15 @@ def test_download_then_run_without_a_source(earthdata):
         ("forecast model.nc --steps 1 --out model.nc", "overwrite the input"),
         ("forecast model.nc --steps 1 --initial '*t.nc' --out sst.nc", "overwrite the input"),
         ("forecast model.nc --steps 1 --out sst.nc", "overwrite the input"),
+        ("fit sst.nc --out scores.csv", "will not be overwritten"),
+        ("run sst.nc --out .", "scores.csv exists"),
         ("download --start 2014-01", "outside the OCO-2 record"),
     ],
 )
 def test_a_refusal_is_one_message_and_changes_no_file(folder, line, message):
     co2_opinf.fit("sst.nc", method="trend").save("model.nc")
     (folder / "link.nc").symlink_to("sst.nc")
+    (folder / "scores.csv").write_text("team,goals")
     before = {path: path.read_bytes() for path in folder.iterdir()}
     result = run(line)
     assert (result.exit_code, result.stdout) == (1, "") and message in result.stderr
@@ -105,7 +109,8 @@ def test_a_refusal_is_one_message_and_changes_no_file(folder, line, message):
 
 def test_a_failed_write_keeps_the_earlier_output(folder, monkeypatch):
     co2_opinf.fit("sst.nc", method="trend").save("model.nc")
-    (folder / "out.nc").write_text("earlier")
+    run("forecast model.nc --steps 2 --out out.nc")
+    earlier = (folder / "out.nc").read_bytes()
 
     def disk_fills(dataset, path, **options):
         path.write_bytes(np.zeros(9).tobytes())
@@ -113,4 +118,27 @@ def test_a_failed_write_keeps_the_earlier_output(folder, monkeypatch):
 
     monkeypatch.setattr(xr.Dataset, "to_netcdf", disk_fills)
     assert "No space left" in run("forecast model.nc --steps 1 --out out.nc").stderr
-    assert (folder / "out.nc").read_text() == "earlier" and len(list(folder.iterdir())) == 3
+    assert (folder / "out.nc").read_bytes() == earlier and len(list(folder.iterdir())) == 3
+
+
+def test_a_job_can_write_beside_its_data_again_and_again():
+    for _ in range(2):
+        assert run("fit . --method damped --out model.nc").exit_code == 0
+        assert run("forecast model.nc --steps 2 --initial . --out next.nc").exit_code == 0
+    refused = run("forecast model.nc --steps 2 --initial next.nc --out next.nc")
+    assert "overwrite the input" in refused.stderr
+
+
+def test_units_that_the_console_lacks_are_spelt_out():
+    climate(40).assign_attrs(units="µg m⁻³").to_netcdf("dust.nc")
+    done = CliRunner(charset="cp1252").invoke(main, ["run", "dust.nc", "--method", "trend"])
+    assert done.exit_code == 0 and r"µg m\u207b³" in done.stdout
+
+
+def test_results_are_saved_though_no_one_reads_the_pipe(folder):
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = [sys.executable, "-m", "co2_opinf", "run", "sst.nc", "--method", "trend", "--out", "out"]
+    done = subprocess.run(line, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"") and (folder / "out/report.html").exists()

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # A part imports only from those before it.
 LAYERS = [
-    "errors arrays checks dates parallel progress writing",
+    "errors arrays checks dates parallel progress locks marks writing",
     "opinf_parts",
     "field",
     "oco2 reading",

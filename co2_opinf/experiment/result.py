@@ -1,11 +1,12 @@
 """The result of an experiment, as users print, show and save it."""
 
+from functools import partial
 from pathlib import Path
 
 from co2_opinf.field.output import write_dataset
 from co2_opinf.presentation import report, summary
 from co2_opinf.verification.outcome import Outcome
-from co2_opinf.writing import Destination, atomic_file, check_destination
+from co2_opinf.writing import Content, Destination, write_report
 
 
 class Result(Outcome):
@@ -28,26 +29,23 @@ class Result(Outcome):
     def save(self, folder: Destination) -> Path:
         """Write scores.csv, skill.nc, the OpInf methods' model files, figures and report.html.
 
+        An earlier result in `folder` is replaced. If a file of anyone else's is in the way,
+        nothing is written.
+
         Returns
         -------
         pathlib.Path
             The report.
         """
-        folder, inputs = Path(folder).expanduser(), self.matrix.record.sources
         images = report.figure_images(self)
-        files = {f"{name}.png": png for name, png in images.items()}
+        files: dict[str, Content] = {f"{name}.png": png for name, png in images.items()}
         files["scores.csv"] = report.scores_csv(self).encode()
-        files["report.html"] = report.report_page(self, images).encode()
-        models = {f"{name}.nc": model for name, model in self.models.items() if model.energy.size}
-        for name in (*files, *models, "skill.nc"):
-            check_destination(folder / name, inputs)
-        write_dataset(self.skill, folder / "skill.nc", inputs)
-        for name, model in models.items():
-            model.save(folder / name)
-        for name, content in files.items():
-            with atomic_file(folder / name) as draft:
-                draft.write_bytes(content)
-        return folder / "report.html"
+        files["skill.nc"] = partial(write_dataset, self.skill, inputs=())
+        for name, model in self.models.items():
+            if model.energy.size:
+                files[f"{name}.nc"] = model.save
+        page = report.report_page(self, images)
+        return write_report(folder, page, files, self.matrix.record.sources)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import dask
 import xarray as xr
 
-from co2_opinf import __version__
 from co2_opinf.field.grid import Grid
+from co2_opinf.marks import OUTPUT_ATTRIBUTE, SIGNATURE
 from co2_opinf.parallel import NETCDF_LOCK
-from co2_opinf.writing import OUTPUT_ATTRIBUTE, SYNTHETIC_ATTRIBUTE, Destination, atomic_file
+from co2_opinf.writing import SYNTHETIC_ATTRIBUTE, Destination, atomic_file, heed_signals
 
 
 def file_attributes(grid: Grid, title: str) -> dict[str, Any]:
@@ -18,8 +19,8 @@ def file_attributes(grid: Grid, title: str) -> dict[str, Any]:
     attrs = {
         "Conventions": "CF-1.8",
         "title": title,
-        "history": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} written by co2_opinf {__version__}",
-        OUTPUT_ATTRIBUTE: __version__,
+        "history": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} written by {SIGNATURE}",
+        OUTPUT_ATTRIBUTE: SIGNATURE,
     }
     if grid.is_synthetic:
         attrs[SYNTHETIC_ATTRIBUTE] = grid.attrs[SYNTHETIC_ATTRIBUTE]
@@ -28,8 +29,15 @@ def file_attributes(grid: Grid, title: str) -> dict[str, Any]:
 
 def write_dataset(dataset: xr.Dataset, path: Destination, inputs: Iterable[Destination]) -> None:
     """Write `dataset` whole or not at all; Dask arrays go in block by block."""
-    with atomic_file(path, inputs) as draft, NETCDF_LOCK, dask.config.set(scheduler="synchronous"):
-        dataset.to_netcdf(draft, engine="netcdf4")
+    import netCDF4
+
+    before_each_block = (None, None, lambda *_: heed_signals(), None, None)
+    scheduler = partial(dask.get, callbacks=[before_each_block])
+    with atomic_file(path, inputs, dataset.nbytes) as draft, NETCDF_LOCK:
+        with dask.config.set(scheduler=scheduler):
+            dataset.assign_attrs({OUTPUT_ATTRIBUTE: SIGNATURE}).to_netcdf(draft, engine="netcdf4")
+        with netCDF4.Dataset(draft, "a") as file:
+            file.createDimension(OUTPUT_ATTRIBUTE, 1)
 
 
 def write_field(

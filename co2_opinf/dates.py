@@ -1,15 +1,15 @@
-"""Dates as users write them: a year's month or day, taken whole."""
+"""Dates as users write them: a year, month or day, taken whole."""
 
 import re
 from typing import NamedTuple
 
 from co2_opinf.errors import SettingError
 
-_DATE = re.compile(r"(\d{4})-(\d\d?)(?:-(\d\d?)(?:[T ][\d:.]+Z?)?)?")
+_DATE = re.compile(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?)(?:[T ][\d:.]+(?:Z|[+-][\d:]+)?)?)?)?")
 
 
 class Span(NamedTuple):
-    """First and last day of a month or day, as YYYYMMDD numbers, which suit every calendar.
+    """First and last day of a year, month or day, as YYYYMMDD numbers, which suit any calendar.
 
     A month always ends on day 31, so `last` is for comparing and need not exist.
     """
@@ -19,7 +19,7 @@ class Span(NamedTuple):
 
 
 def parse_date(value: object, option: str) -> Span:
-    """The days covered by ``YYYY-MM``, ``YYYY-MM-DD`` or a date object.
+    """The days covered by ``YYYY``, ``YYYY-MM``, ``YYYY-MM-DD`` or a date object.
 
     Examples
     --------
@@ -27,6 +27,8 @@ def parse_date(value: object, option: str) -> Span:
     Span(first=20211001, last=20211031)
     """
     match = _DATE.fullmatch(str(value).strip())
+    if match and not match[2]:
+        return Span(day_number(int(match[1]), 1, 1), day_number(int(match[1]), 12, 31))
     if match:
         year, month = int(match[1]), int(match[2])
         first, last = (int(match[3]),) * 2 if match[3] else (1, 31)
@@ -34,7 +36,7 @@ def parse_date(value: object, option: str) -> Span:
         longest = 30 if month in (2, 4, 6, 9, 11) else 31
         if 1 <= month <= 12 and 1 <= first <= longest:
             return Span(day_number(year, month, first), day_number(year, month, last))
-    raise SettingError(f"{option}={str(value)!r} is not a date: write YYYY-MM or YYYY-MM-DD.")
+    raise SettingError(f"{option}={str(value)!r} is not a date: write YYYY, YYYY-MM or YYYY-MM-DD.")
 
 
 def day_number(year: int, month: int, day: int) -> int:

@@ -12,8 +12,9 @@ from co2_opinf import __version__
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import one_of, real_number
 from co2_opinf.errors import DataError, DivergenceError
-from co2_opinf.field.calendar import Calendar, read_stamps
+from co2_opinf.field.calendar import Calendar
 from co2_opinf.field.clock import Clock
+from co2_opinf.field.decoding import read_stamps
 from co2_opinf.field.spacing import infer_clock
 from co2_opinf.methods.catalogue import Planner, planner
 from co2_opinf.methods.forecaster import Fit, History

@@ -19,7 +19,7 @@ PAPER_DATES = {"start": "2015-01-01", "end": "2021-10-30"}
         ("co2/airs_monthly.nc", "76 lat x 144 lon"),
         ("fields/ersstv5_sst_monthly.nc", "5,032 of 16,020 cells were left out"),
         ("fields/era5_newcds_t2m_monthly.nc", "Steps of 1 month"),
-        ("fields/era5_oldcds_expver_int16.nc --variable t2m", "25 of 50 cells"),
+        ("fields/era5_oldcds_expver_int16.nc --variable t2m", "Steps of 1 month"),
         ("fields/ncep_air_6hourly.nc", "Steps of 6 hours"),
         ("fields/ncep_z500_djf_singleton_level.nc", "Steps of 1 year"),
         ("fields/navy_winds_monthly.cdf --variable UWND", "Steps of 30.44 days"),

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Hashable
 
-import cf_xarray
-import cftime
+import numpy as np
 import xarray as xr
+from cf_xarray.criteria import coordinate_criteria
+
+from co2_opinf.field.written_dates import date_part, looks_like_date
 
 # Where a Dataset that we made keeps sentences about what was reinterpreted on the way.
 NOTES_ATTRIBUTE = "co2_opinf_notes"
@@ -22,6 +24,7 @@ _TIME_WORDS = re.compile(
 )
 _PLACE_WORDS = re.compile(r"[xy]|p?lev(el)?|depth|(station|site|cell)(.?id)?|id|member|run", re.I)
 _BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds?|vertices)(_.*)?", re.IGNORECASE)
+_LENGTH_UNITS = re.compile(r"k?m|(kilo)?met(er|re)s?|ft|feet", re.IGNORECASE)
 _LINKS = ("bounds", "climatology", "grid_mapping", "cell_measures", "ancillary_variables")
 
 
@@ -31,8 +34,13 @@ def linked_names(variable: xr.Variable | xr.DataArray, link: str) -> list[str]:
     return str(text).replace(":", " ").split()
 
 
-def candidate_variables(dataset: xr.Dataset) -> list[Hashable]:
-    """Numeric variables along time that do not merely describe other variables."""
+def bounds_names(name: Hashable, coord: xr.Variable | xr.DataArray) -> list[str]:
+    """What the bounds of a coordinate may be called."""
+    return [*linked_names(coord, "bounds"), f"{name}_bnds", f"{name}_bounds"]
+
+
+def candidate_variables(dataset: xr.Dataset, time: str | None = None) -> list[Hashable]:
+    """Numeric variables along time, or the axis `time`, that do not merely describe others."""
     describing = {
         name
         for variable in dataset.variables.values()
@@ -45,55 +53,93 @@ def candidate_variables(dataset: xr.Dataset) -> list[Hashable]:
         if array.dtype.kind in "fiu"
         and name not in describing
         and not _BOUNDS_NAME.fullmatch(str(name))
-        and find_time(array) is not None
+        and find_time(array, dataset, time) not in (None, name)
     }
     # Beside gridded variables, one number per step is bookkeeping.
-    return [name for name, rank in ranks.items() if rank > 1] or list(ranks)
+    gridded = [name for name, rank in ranks.items() if rank > 1]
+    return gridded or [name for name in ranks if not (is_time_name(name) or date_part(name))]
 
 
-def find_time(array: xr.DataArray) -> Hashable | None:
-    """The coordinate, or bare dimension, along which `array` runs in time."""
-    along_one_dimension = [name for name, coord in array.coords.items() if coord.ndim == 1]
-    scalars = [name for name, coord in array.coords.items() if coord.ndim == 0]
+def find_time(array: xr.DataArray, dataset: xr.Dataset, time: str | None = None) -> Hashable | None:
+    """The coordinate, variable of `dataset` or bare dimension along which `array` runs in time.
+
+    Parameters
+    ----------
+    time : str, optional
+        The name that the user gave it.
+    """
+    coords = {name: coord for name, coord in array.coords.variables.items() if coord.ndim < 2}
+    beside = variables_along(array, dataset)
+    if time is not None:
+        return time if time in (*array.dims, *coords, *beside) else None
+    axes = {
+        dim: xr.Variable(dim, np.broadcast_to(0, size))
+        for dim, size in array.sizes.items()
+        if dim not in coords
+    }
+    axes = {name: (axes | coords)[name] for name in (*array.dims, *coords)}
+    has_dates = any(is_dated(axis) and axis.ndim for axis in axes.values())
+
+    def holds_dates(name: Hashable, axis: xr.Variable) -> bool:
+        may_be_text = axis.dtype.kind in "SUO" and axis.size > 0
+        if is_dated(axis) or (may_be_text and _is_named(name, "time")):
+            return True
+        # Text is read only as a last resort.
+        return may_be_text and not has_dates and _is_date(axis[(0,) * axis.ndim].values.item())
 
     def plausibility(name: Hashable) -> tuple[bool, ...]:
-        coord = array[name]
-        declared = coord.attrs.get("axis") == "T" or coord.attrs.get("standard_name") == "time"
-        named = _is_named(name, "time")
-        dated = _holds_dates(coord) or (named and coord.dtype.kind in "SUO")
+        axis = axes[name]
+        declared = axis.attrs.get("axis") == "T" or axis.attrs.get("standard_name") == "time"
+        dated, is_scalar = holds_dates(name, axis), axis.ndim == 0
         return (
-            declared or named or (dated and name not in scalars),
-            dated and name not in scalars,
-            name not in scalars and coord.size > 1,
+            declared or _is_named(name, "time") or is_time_name(name) or (dated and not is_scalar),
+            dated and not is_scalar,
+            not is_scalar and axis.size > 1,
             dated,
             name in array.dims,
             declared,
             str(name).lower() == "time",
         )
 
-    best = max([*array.dims, *along_one_dimension, *scalars], key=plausibility, default=None)
-    return best if best is not None and plausibility(best)[0] else None
+    ranks = {name: plausibility(name) for name in axes}
+    best = max(ranks, key=ranks.__getitem__, default=None)
+    if best is not None and ranks[best][1]:
+        return best
+    found = best if best is not None and ranks[best][0] else None
+    # The dates may lie in a variable of their own.
+    along = axes[found].dims if found is not None else ()
+    beside = {name: other for name, other in beside.items() if along in ((), other.dims)}
+    dated = (name for name, other in beside.items() if holds_dates(name, other))
+    named = (name for name in beside if is_time_name(name) and found not in coords)
+    return next(dated, next(named, found))
 
 
-def with_dates(array: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
-    """`array` with its dates as a coordinate, if `dataset` holds them as a plain variable."""
-    time = find_time(array)
-    if time is not None and time not in array.coords:
-        for name, other in dataset.data_vars.items():
-            if other.dims == (time,) and (_is_named(name, "time") or _holds_dates(other)):
-                return array.assign_coords({name: other.variable})
-    return array
+def variables_along(array: xr.DataArray, dataset: xr.Dataset) -> dict[Hashable, xr.Variable]:
+    """The other variables of `dataset` that run along just one dimension of `array`."""
+    return {
+        name: other
+        for name, other in dataset.variables.items()
+        if other.ndim == 1 and other.dims[0] in array.dims and name != array.name
+    }
 
 
 def find_horizontal(grid: xr.Dataset, axis: str) -> xr.DataArray | None:
     """The ``"latitude"`` or ``"longitude"`` of a grid, by CF metadata or else by name."""
-    with cf_xarray.set_options(warn_on_missing_variables=False):
-        declared = grid.cf.coordinates.get(axis, [])
-    named = [name for name in grid.variables if _is_named(name, axis)]
-    for name in [*declared, *named]:
-        if name in grid.coords and grid[name].ndim and grid[name].dtype.kind in "fiu":
-            return grid[name]
-    return None
+    names = [
+        name
+        for name, coord in grid.coords.variables.items()
+        if coord.ndim and coord.dtype.kind in "fiu" and is_angle(name, coord, axis)
+    ]
+    declared = [name for name in names if _is_declared(grid.variables[name], axis)]
+    return grid[(declared or names)[0]] if names else None
+
+
+def is_angle(name: Hashable, variable: xr.Variable, axis: str) -> bool:
+    """Whether a variable is marked or named as a ``"latitude"`` or ``"longitude"``."""
+    is_length = _LENGTH_UNITS.fullmatch(str(variable.attrs.get("units", "")).strip()) or str(
+        variable.attrs.get("standard_name")
+    ).startswith("projection_")
+    return not is_length and (_is_declared(variable, axis) or _is_named(name, axis))
 
 
 def is_horizontal(name: Hashable, variable: xr.Variable) -> bool:
@@ -122,7 +168,18 @@ def _is_named(name: Hashable, axis: str) -> bool:
     return re.fullmatch(_ORDINARY_NAMES[axis], str(name), re.IGNORECASE) is not None
 
 
-def _holds_dates(coord: xr.DataArray) -> bool:
-    if coord.dtype.kind == "O" and coord.size:
-        return isinstance(coord.values.flat[0], cftime.datetime)
-    return coord.dtype.kind == "M" or " since " in str(coord.attrs.get("units", "")).lower()
+def _is_declared(variable: xr.Variable, axis: str) -> bool:
+    criteria = coordinate_criteria[axis]
+    return any(str(variable.attrs.get(key)) in values for key, values in criteria.items())
+
+
+def is_dated(axis: xr.Variable) -> bool:
+    """Whether its type or its units say that `axis` holds dates."""
+    return axis.dtype.kind == "M" or " since " in str(axis.attrs.get("units", "")).lower()
+
+
+def _is_date(value: object) -> bool:
+    text = value.decode(errors="replace") if isinstance(value, bytes) else value
+    # Labels such as 0-10 and 1961-1990 are ranges, not dates.
+    is_range = isinstance(text, str) and re.fullmatch(r"\d{1,3}-\d{1,3}\D*|\d+-\d{3,}", text)
+    return hasattr(value, "year") or (looks_like_date(text) and not is_range)

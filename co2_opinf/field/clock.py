@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.dates import parse_date
 from co2_opinf.errors import DataError, SettingError
 from co2_opinf.field.calendar import DAY, Calendar, label_of
+from co2_opinf.field.decoding import year_stamps
+from co2_opinf.field.intervals import step_bounds
 
 _ALL_MONTHS = tuple(range(12))
+# A stray date lies further from the others than this many steps, and than half of their span.
+_STRAY_STEPS = 24
+# Absences are a habit if chance would explain them less often than this.
+_CHANCE = 0.01
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,10 @@ class Clock:
         The user's length of the cycle in steps.
     season : tuple of int
         The calendar months, from 0, that forecasts fall in.
+    times_of_day, weekdays : tuple of int, or empty for all
+        Likewise the minutes after midnight, and the days of the week from 0 for Monday.
+    in_years : bool
+        Bare numbers are decimal years, so that 1 is the length of their cycle.
     """
 
     calendar: Calendar | None
@@ -46,6 +56,9 @@ class Clock:
     slot_offsets: tuple[float, ...] = ()
     period: float | None = None
     season: tuple[int, ...] = _ALL_MONTHS
+    times_of_day: tuple[int, ...] = ()
+    weekdays: tuple[int, ...] = ()
+    in_years: bool = False
 
     @property
     def step_length(self) -> float:
@@ -56,7 +69,8 @@ class Clock:
     @property
     def year(self) -> float | None:
         """Steps in a year, or in the user's period."""
-        return self.period or (self.calendar.year / self.step_length if self.calendar else None)
+        length = self.calendar.year if self.calendar else self.in_years
+        return self.period or length / self.step_length or None
 
     @property
     def cycles(self) -> list[float]:
@@ -90,6 +104,14 @@ class Clock:
             + np.array(self.month_offsets)[months % 12]
         )
 
+    def bounds(self, steps: Ints) -> Floats:
+        """(k, 2) stamps of the start and end of the interval that each of `steps` stands for.
+
+        They continue the source's time bounds. Without those, a step is the calendar year, season,
+        month, day or part of a day that holds its stamp; any other step begins at its stamp.
+        """
+        return step_bounds(self, np.asarray(steps))
+
     def times(self, stamps: Floats) -> NDArray[Any]:
         """This clock's `stamps` as the values of a time coordinate."""
         if self.calendar:
@@ -101,17 +123,15 @@ class Clock:
 
     def locate(self, stamps: Floats, calendar: Calendar | None) -> Ints:
         """Step numbers of the stamps of another record, which must keep to this clock."""
+        if self.calendar is None and calendar and calendar.in_years:
+            stamps, calendar = calendar.decimal_years(stamps), None
+        elif self.calendar and self.calendar.in_years and calendar is None:
+            stamps, calendar = year_stamps(stamps, self.calendar), self.calendar
         if not (self.calendar.matches(calendar) if self.calendar else calendar is None):
             ours, theirs = (c.name if c else "bare numbers" for c in (self.calendar, calendar))
             raise DataError(f"The field's time is in {theirs}, but the model's is in {ours}.")
-        position = (stamps - self.stamps(np.array([0]))[0]) / self.step_length
-        steps = np.round(position).astype(int)
-        if self.calendar and self.step == DAY:
-            steps = (stamps // DAY - self.origin // DAY).astype(int)
-        elif self.calendar and self.month_offsets and self.step in (1, 12):
-            # The start, middle and end of a month or year all stand for that month or year.
-            own = self.calendar.month_numbers(stamps) // self.step - self.origin // self.step
-            steps = np.where(np.abs(stamps - self.stamps(steps)) < DAY / 2, steps, own).astype(int)
+        refuse_strays(stamps, calendar)
+        steps = self._dated_steps(stamps, calendar) if calendar else self._nearest(stamps)
         if steps.size > 1 and (
             np.diff(steps).min() < 1 or (steps.size > 2 and np.diff(steps).min() > 1)
         ):
@@ -123,44 +143,145 @@ class Clock:
 
     def until(self, date: object, last: int, most: int) -> Ints:
         """The steps in season after step `last`, to the end of `date` or soon past `most`."""
-        end = position_of(date, self.calendar, "until")[1]
-        # The start of the next year is a late enough bound in any calendar.
-        bound = (end // 10_000 - 1969) * self.calendar.year + 20 * DAY if self.calendar else end
+        bound = end = position_of(date, self.calendar, "until")[1]
+        if self.calendar:
+            next_month = int(end) // 10_000 * 12 + int(end) // 100 % 100
+            bound = self.calendar.month_starts(np.array([next_month]))[0] + DAY
         count = (bound - self.stamps(np.array([last]))[0]) / self.step_length + 2
         if count > most + 2 * (self.year or 0) + 2:
             return last + 1 + np.arange(most + 1)
-        steps = self.following(last, max(int(count), 1))
-        return steps[positions(self.stamps(steps), self.calendar) <= end]
+        steps = last + 1 + np.arange(max(int(count), 1))
+        return steps[self.in_season(steps) & (positions(self.stamps(steps), self.calendar) <= end)]
 
     def following(self, last: int, count: int) -> Ints:
         """The `count` steps in season after step `last`."""
-        if self.season == _ALL_MONTHS or self.calendar is None or self.year is None:
-            return last + 1 + np.arange(count)
-        steps = last + 1 + np.arange(int(1.1 * count * 12 / len(self.season) + self.year) + 1)
-        months = self.calendar.month_numbers(self.stamps(steps)) % 12
-        return steps[np.isin(months, self.season)][:count]
+        steps, size = np.arange(0), count
+        while steps.size < count:
+            block = last + 1 + np.arange(size)
+            steps = np.concatenate([steps, block[self.in_season(block)]])
+            last, size = last + size, min(2 * size + 64, 2**20)
+        return steps[:count]
+
+    def in_season(self, steps: Ints) -> Flags:
+        """Whether each step is in a month, at a time and on a weekday that forecasts fall in."""
+        kept = np.ones(len(steps), bool)
+        for habit in ("season", "times_of_day", "weekdays"):
+            if getattr(self, habit) and (habit != "season" or self.season != _ALL_MONTHS):
+                kept &= np.isin(self._phases(habit, steps), getattr(self, habit))
+        return kept
 
     def in_season_of(self, steps: Ints) -> "Clock":
-        """This clock, kept to the months of `steps` if they leave others out year after year."""
+        """This clock, kept to the months, times of day and weekdays that `steps` keep to."""
         if self.calendar is None or self.step_length > 0.9 * self.calendar.year:
             return self
         if np.ptp(steps) + 1 == steps.size:
             return self
-        months = self.calendar.month_numbers(self.stamps(steps))
+        months = self.calendar.month_numbers(self.calendar.local(self.stamps(steps)))
         seen = tuple(np.unique(months % 12).tolist())
         # Within two years, a few absent months are more likely an outage than a habit.
         is_habit = np.ptp(months) >= (12 if len(seen) <= 7 else 23)
-        return replace(self, season=seen) if is_habit else self
+        clock = replace(self, season=seen) if is_habit else self
+        if self.step_length <= DAY and DAY % self.step == 0:
+            clock = replace(clock, times_of_day=clock._habit("times_of_day", steps))
+            clock = replace(clock, weekdays=clock._habit("weekdays", steps))
+        return clock
+
+    def _phases(self, habit: str, steps: Ints) -> Ints:
+        """The month, minute of the day, or weekday of each step."""
+        assert self.calendar
+        stamps = self.calendar.local(self.stamps(steps))
+        if habit == "season":
+            return self.calendar.month_numbers(stamps) % 12
+        days, seconds = np.divmod(np.round(stamps).astype(np.int64), DAY)
+        # 1970 began on a Thursday.
+        return (days + 3) % 7 if habit == "weekdays" else seconds // 60
+
+    def _habit(self, habit: str, steps: Ints) -> tuple[int, ...]:
+        """The phases of `steps`, if they pass others over too often for chance; else empty."""
+        span = np.arange(steps.min(), steps.max() + 1)
+        span = span[replace(self, **{habit: ()}).in_season(span)]  # type: ignore[arg-type]
+        offered, seen = self._phases(habit, span), np.unique(self._phases(habit, steps))
+        is_absent = ~np.isin(offered, seen)
+        # An outage passes a phase over once; a habit does so day after day, or week after week.
+        _, days = np.unique(
+            self.stamps(span[is_absent]) // DAY + offered[is_absent] * 1e9, return_index=True
+        )
+        absent, times = np.unique(offered[is_absent][days], return_counts=True)
+        if absent.size == 0 or times.max() < 2:
+            return ()
+        missed = 1 - steps.size / (np.count_nonzero(~is_absent) + 1)
+        by_chance = (seen.size + absent.size) * missed ** times.max()
+        return tuple(seen.tolist()) if by_chance < _CHANCE else ()
+
+    def _nearest(self, stamps: Floats) -> Ints:
+        return np.round((stamps - self.stamps(np.array([0]))[0]) / self.step_length).astype(int)
+
+    def _dated_steps(self, stamps: Floats, calendar: Calendar) -> Ints:
+        assert self.calendar
+        if self.step_length >= DAY and not self.calendar.zone:
+            stamps = calendar.local(stamps)
+        near = self._nearest(stamps)
+        if calendar.stamps_ends and self.calendar.interval is None:
+            # Fitted without the bounds, this clock may be on the ends that these stamps have left.
+            ends = stamps + np.diff(calendar.interval or ())[1] / 2
+            if self._are_near(ends, self.stamps(self._nearest(ends))):
+                return self._nearest(ends)
+        if self.calendar.stamps_ends and not calendar.interval:
+            # These stamps have lost their bounds, and may be on the ends as those of the fit were.
+            ended = self._nearest(stamps - np.diff(self.calendar.interval or ())[1] / 2)
+            if self._are_near(stamps, self.bounds(ended)[:, 1]):
+                return ended
+        is_dated = bool(self.month_offsets) and self.step in (1, 12)
+        if self.calendar.interval or calendar.interval or is_dated or self.step == DAY:
+            # The start, middle and end of an interval all stand for that interval.
+            lower, upper = self.bounds(near).T
+            before, after = self.bounds(near - 1)[:, 1], self.bounds(near + 1)[:, 0]
+            moves = 1 * ((stamps >= upper) & (stamps >= after)) - (
+                (stamps < lower) & (stamps < before)
+            )
+            is_ours = np.abs(stamps - self.stamps(near)) < DAY / 2 * is_dated
+            return near + moves * ~is_ours
+        return near
+
+    def _are_near(self, stamps: Floats, others: Floats) -> bool:
+        return bool(
+            np.abs(stamps - others).max() < min(self.step_length / 8, DAY / 2)
+            or np.median(np.abs(stamps - others)) == 0
+        )
+
+
+def refuse_strays(stamps: Floats, calendar: Calendar | None) -> None:
+    """Refuse one or two of the ascending `stamps` that lie far before or after all the others."""
+    few = max(2, stamps.size // 1000)
+    if stamps.size < 2 * few + 4:
+        return
+    gaps = np.diff(stamps)
+    core = gaps[few:-few]
+    far = max(core.sum() / 2, _STRAY_STEPS * np.median(core), 5 * core.max())
+    if gaps.max() > far:
+        row = int(gaps.argmax())
+        stray, other = (row, row + 1) if row < few else (row + 1, row)
+        raise DataError(
+            f"The time axis has a stray date: {label_of(stamps[stray], calendar)} lies far from "
+            f"the others, which {'begin' if row < few else 'end'} at "
+            f"{label_of(stamps[other], calendar)}. Correct it, or leave it out with "
+            f"{'start=' if row < few else 'end='}."
+        )
 
 
 def position_of(date: object, calendar: Calendar | None, option: str) -> tuple[float, float]:
     """The ends of a user's date, on the scale of `positions`."""
-    if calendar:
-        return parse_date(date, option)
     try:
         number = float(str(date))
     except ValueError:
         number = np.nan
+    if calendar and calendar.in_years and 1 <= number < 10_000 and not str(date).isdigit():
+        # A decimal year may have been rounded, and its stamp moved to the middle of its month.
+        stamps = year_stamps(np.array([number]), calendar)
+        first, last = calendar.day_numbers(stamps + np.array([-0.1, 0.1]) * DAY)
+        return int(first), int(last)
+    if calendar:
+        return parse_date(date, option)
     if not np.isfinite(number):
         raise SettingError(f"This time axis has no dates, so {option}={date!r} must be a number.")
     return number - 1e-9 * abs(number), number + 1e-9 * abs(number)
@@ -168,7 +289,7 @@ def position_of(date: object, calendar: Calendar | None, option: str) -> tuple[f
 
 def positions(stamps: Floats, calendar: Calendar | None) -> Floats | Ints:
     """Stamps on a scale that users' dates can be compared with."""
-    return calendar.day_numbers(stamps) if calendar else stamps
+    return calendar.day_numbers(calendar.local(stamps)) if calendar else stamps
 
 
 def anchors(calendar: Calendar, months: Ints, anchor: tuple[int, int]) -> Floats:

@@ -5,7 +5,8 @@ import numpy as np
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
 from co2_opinf.field.calendar import DAY, Calendar, label_of
-from co2_opinf.field.clock import Clock, anchors
+from co2_opinf.field.clock import Clock, anchors, refuse_strays
+from co2_opinf.field.written_dates import are_years
 
 MAX_SPAN_STEPS = 5_000_000
 
@@ -15,6 +16,7 @@ _MOST_JITTER, _USUAL_JITTER = 0.4, 0.11
 
 def infer_clock(stamps: Floats, calendar: Calendar | None) -> tuple[Clock, Ints]:
     """The clock that two or more ascending, distinct stamps follow, and their step numbers."""
+    refuse_strays(stamps, calendar)
     gaps = np.diff(stamps)
     typical = np.sort(gaps)[(gaps.size - 1) // 2]
     found = None
@@ -58,7 +60,8 @@ def _fixed_step(stamps: Floats, calendar: Calendar | None, typical: float) -> tu
     round_step = round(mean_step / 60) * 60 if calendar else mean_step
     drift = abs(round_step - mean_step) * steps[-1]
     step = round_step if misfit.max() > 0 and drift <= 2 * misfit.max() * step else mean_step
-    return Clock(calendar, float(stamps[0]), float(step)), steps
+    in_years = calendar is None and step < 0.51 and are_years(stamps)
+    return Clock(calendar, float(stamps[0]), float(step), in_years=bool(in_years)), steps
 
 
 def _calendar_months(stamps: Floats, calendar: Calendar) -> tuple[Clock, Ints] | None:

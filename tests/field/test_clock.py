@@ -92,7 +92,8 @@ def test_dates_include_their_whole_month_or_day():
     ("time", "message"),
     [
         (np.array([0, 1, 2, 3, 4, 4.5, 5, 6, 7, 8, 9, 10]), r"no regular step: 4\.5 follows 4"),
-        (np.append(np.arange(11), 1e8), "past the limit"),
+        (np.append(np.arange(11), 1e8), "stray date: 100000000"),
+        (np.r_[0:6, 10**8 : 10**8 + 6], "past the limit"),
         (np.append(np.arange(11), np.nan), "no time stamp"),
         (np.append(np.arange(11), 3), "3 appears twice"),
     ],

@@ -1,8 +1,16 @@
 """Lock files, which tell a live process's work from what a killed one left."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_ABANDONED_SECONDS = 24 * 3600
+
+
+def is_abandoned(path: Path) -> bool:
+    """Whether a file is too old to be a live process's, for where no lock can tell."""
+    return time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
 
 
 @contextmanager

@@ -9,7 +9,6 @@ import shutil
 import signal
 import socket
 import threading
-import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,7 +20,7 @@ from uuid import uuid4
 from co2_opinf import marks
 from co2_opinf.checks import size_text
 from co2_opinf.errors import OutputError
-from co2_opinf.locks import locked
+from co2_opinf.locks import is_abandoned, locked
 from co2_opinf.marks import OUTPUT_ATTRIBUTE as OUTPUT_ATTRIBUTE
 
 if TYPE_CHECKING:
@@ -35,8 +34,6 @@ SYNTHETIC_ATTRIBUTE = "synthetic_data"
 
 _FIGURE_FORMATS = ("png", "svg", "pdf")
 _DRAFT_SUFFIX = ".co2_opinf.part"
-# Where no lock can tell, a draft is dead once nothing has been written to it for so long.
-_ABANDONED_SECONDS = 24 * 3600
 
 # The handlers of the signals that are being held back, and the signals that have come.
 _handlers: dict[int, Any] = {}
@@ -202,7 +199,7 @@ def _remove_dead_drafts(folder: Path) -> None:
         # A lock that is held raises TimeoutError.
         with suppress(OSError):
             lock = _lock_of(draft)
-            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+            if is_abandoned(draft):
                 with locked(lock):
                     draft.unlink()
             # Some shared disks do not show one machine's locks to another.

@@ -1,13 +1,13 @@
 """The user's Earthdata login: a token, a password in the environment, or a netrc entry."""
 
 import base64
-import netrc
 import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from co2_opinf.errors import DownloadError
+from co2_opinf.oco2.netrc_file import read_login
 
 LOGIN_HOST = "urs.earthdata.nasa.gov"
 
@@ -73,27 +73,28 @@ def _from_netrc(login_host: str) -> Credentials | None:
     for name in [chosen] if chosen else ["~/.netrc", "~/_netrc"]:
         # Unlike Path.expanduser, this does not raise for a user who has no home folder.
         path = Path(os.path.expanduser(name))  # noqa: PTH111
-        # netrc.authenticators() would fall back on `default`, which is another site's password.
-        entries = _netrc_entries(path)
         for host in (login_host, LOGIN_HOST):
-            user, _, password = entries.get(host, ("", "", ""))
+            user, password = _netrc_login(path, host)
             if found := _from_password(f"the {host} entry of {path}", user, password):
                 return found
     return None
 
 
-def _netrc_entries(path: Path) -> dict[str, tuple[str, str, str]]:
+def _netrc_login(path: Path, host: str) -> tuple[str, str]:
     try:
-        return netrc.netrc(path).hosts
+        # A comment in another encoding does no harm.
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        login = read_login(text, host)
+        if "\0" not in text and "\N{REPLACEMENT CHARACTER}" not in "".join(login):
+            return login
+        problem = "it is not saved as UTF-8 text"
     except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except netrc.NetrcParseError as error:
-        problem = f"bad syntax near line {error.lineno}; put a password with spaces in quotes"
-    except UnicodeError:
-        problem = "it is not UTF-8 text"
+        return "", ""
+    except ValueError as error:
+        problem = str(error)
     except OSError as error:
         problem = str(error.strerror)
-    # Raised out here to leave the parser's error behind: it quotes the file.
+    # Raised out here to leave the parser's frames behind: they hold the file.
     raise DownloadError(f"Cannot read {path} ({problem}). Repair it, or set EARTHDATA_TOKEN.")
 
 

@@ -23,7 +23,7 @@ from co2_opinf.oco2.connections import (
     silence_library_logs,
 )
 from co2_opinf.oco2.credentials import LOGIN_HOST, find_credentials
-from co2_opinf.oco2.refusals import Answer, Role, Setback
+from co2_opinf.oco2.refusals import Answer, NotFound, Role, Setback
 
 DATA_URL = "https://data.gesdisc.earthdata.nasa.gov/data/OCO2_DATA/OCO2_GEOS_L3CO2_DAY.10r"
 LOGIN_URL = f"https://{LOGIN_HOST}"
@@ -55,13 +55,13 @@ class Archive:
     """
 
     def __init__(self) -> None:
-        self.url = _configured_url("CO2_OPINF_DATA_URL", DATA_URL)
+        self.url = archive_url()
         self.stop = threading.Event()
         self._data = Origin.of(self.url)
         self._login = Origin.of(_configured_url("CO2_OPINF_LOGIN_URL", LOGIN_URL))
         self._credentials = find_credentials(self._login.host)
         self._sessions: dict[Origin, OriginSession] = {}
-        self._has_answered = False
+        self._has_answered = self._has_delivered = False
         self._login_turn = threading.Lock()
         self._login_refusal: Answer | None = None
         if self._credentials is not None:
@@ -94,9 +94,10 @@ class Archive:
             retrying(lambda: keep(run_until_stopped(lambda: self._follow(url), self.stop)))
             return
         except DownloadError as error:
+            kind = NotFound if isinstance(error, NotFound) else DownloadError
             message = str(error)
         # A new exception: the frames and causes of the old one hold signed URLs and headers.
-        raise DownloadError(message)
+        raise kind(message)
 
     def _pause(self, seconds: float) -> None:
         self.stop.wait(seconds)
@@ -108,6 +109,7 @@ class Archive:
         answer = self._visit(url, None)
         for _ in range(_MOST_HOPS):
             if answer.is_file:
+                self._has_delivered = True
                 return answer.body
             if not answer.is_redirect:
                 raise refusals.explain_answer(answer, name, self._credentials)
@@ -135,7 +137,13 @@ class Archive:
         if credentials is None:
             raise DownloadError(refusals.NO_CREDENTIALS)
         if credentials.is_token:
-            raise refusals.token_refused("was not recognised; it may be malformed or cut short")
+            # The gateway answers alike when it fails to check a good token.
+            if self._has_delivered:
+                raise Setback(
+                    f"{self._data} stopped taking the token. Wait, then {refusals.RESUME}"
+                )
+            blame = refusals.token_refused("was not recognised; it may be malformed or cut short")
+            raise Setback(str(blame), refusals.FEW_ATTEMPTS)
         if not self._data.keeps_secrets:  # Login answers with a code for data.
             raise refusals.plain_http(self._data)
         return self._log_in(url, credentials.header)
@@ -172,6 +180,11 @@ class Archive:
             # The login is likely to be the next obstacle, so do not keep the user waiting.
             return DownloadError(f"{refusals.NO_CREDENTIALS} Also: {failure}")
         return failure
+
+
+def archive_url() -> str:
+    """The folder on the server that holds the year folders, with no slash at its end."""
+    return _configured_url("CO2_OPINF_DATA_URL", DATA_URL)
 
 
 def _configured_url(variable: str, default: str) -> str:

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from co2_opinf.errors import DataError
-from co2_opinf.oco2.granules import VARIABLE, scan_granule
+from co2_opinf.oco2.granules import VARIABLE, Granule, scan_granule
 
 # Reading all values of the record takes seconds at best. So a file whose values have passed gets
 # this fraction of a second in its modification time, which any later write replaces. The mark
@@ -22,8 +22,16 @@ _SECOND = 10**9
 _LARGEST_XCO2 = 1e4  # Loose enough for ppm; stray bytes still exceed it or are negative.
 
 
-def find_damage(path: Path, day: datetime) -> str | None:
-    """What is wrong with the file, or None if it is the granule of `day`.
+def sound_granule(path: Path, day: datetime) -> Granule | None:
+    """The header of the file, if it is the granule of `day`."""
+    try:
+        return checked_granule(path, day)
+    except DataError:
+        return None
+
+
+def checked_granule(path: Path, day: datetime) -> Granule:
+    """The header of the granule of `day`, or a DataError that says what is wrong with the file.
 
     The header is read every time; the values only if the file was written to since they passed.
     """
@@ -31,23 +39,24 @@ def find_damage(path: Path, day: datetime) -> str | None:
         status = path.stat()
         granule = scan_granule(path)
     except (OSError, DataError):
-        return f"it is cut short, or is not a netCDF-4 file of {VARIABLE}"
+        raise DataError(f"it is cut short, or is not a netCDF-4 file of {VARIABLE}") from None
     if granule.time.date() != day.date():
-        return f"it holds the wrong date, {granule.time:%Y-%m-%d}"
+        raise DataError(f"it holds the wrong date, {granule.time:%Y-%m-%d}")
     if granule.cadence == "month":
-        return "it holds a monthly mean"
+        raise DataError("it holds a monthly mean")
     seconds, nanoseconds = divmod(status.st_mtime_ns, _SECOND)
     if nanoseconds != _PASSED_NANOSECONDS:
         if not _has_sound_values(path):
-            return f"its {VARIABLE} values are unreadable or impossible"
+            raise DataError(f"its {VARIABLE} values are unreadable or impossible")
         with suppress(OSError):  # A read-only cache is checked in full each time.
             os.utime(path, ns=(status.st_atime_ns, seconds * _SECOND + _PASSED_NANOSECONDS))
-    return None
+    return granule
 
 
 def _has_sound_values(path: Path) -> bool:
     try:
-        with h5py.File(path, "r") as file:
+        # Given a Python file, HDF5 asks for no lock.
+        with path.open("rb") as stream, h5py.File(stream) as file:
             xco2 = file[VARIABLE]
             values = xco2[...]
             if "scale_factor" in xco2.attrs or "add_offset" in xco2.attrs:

@@ -29,7 +29,8 @@ RESUME = "run again: finished files are kept."
 MANY_ATTEMPTS, FEW_ATTEMPTS = 7, 3
 LONGEST_WAIT_SECONDS = 300
 
-_BUSY = (408, 429, 500, 502, 503, 504)
+# Those from 520 on are how content networks say that they cannot reach the server behind them.
+_BUSY = (408, 429, 500, 502, 503, 504, *range(520, 525))
 _HDF5_SIGNATURE = b"\x89HDF"
 
 Role = Literal["data", "login", "storage"]
@@ -53,6 +54,10 @@ class Setback(DownloadError):
 
 class Unreachable(Setback):
     """No connection could be made, and none has been in this run."""
+
+
+class NotFound(DownloadError):
+    """The server has no such file."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,14 +97,15 @@ def explain_answer(answer: Answer, name: str, credentials: Credentials | None) -
             f"in at https://{LOGIN_HOST} in a browser to see whether your account or your "
             f"network needs attention, then {RESUME}"
         )
-    if status == 404 and answer.role != "login":
-        return DownloadError(
-            f"{name} was not found on the server (404 from {origin}). Choose dates that leave it "
-            "out, or check CO2_OPINF_DATA_URL if you have set it."
-        )
-    if status == 403 and answer.role == "storage":
+    is_logging_in = answer.role == "login" or urlsplit(answer.url).path.endswith("/login")
+    if status == 404 and not is_logging_in:
+        return NotFound(f"{name} was not found on the server (404 from {origin}).")
+    if status == 400 and is_logging_in and answer.role == "data":
+        return Setback(f"{origin} cannot reach Earthdata Login (400). Wait a while, then {RESUME}")
+    if status in (400, 403) and answer.role == "storage":
         return Setback(
-            f"{origin} keeps refusing the signed link to {name} (403). Wait a while, then {RESUME}",
+            f"{origin} keeps refusing the signed link to {name} ({status}). Wait a while, then "
+            f"{RESUME}",
             FEW_ATTEMPTS + 1,
         )
     if status in (401, 403) and answer.role != "storage":

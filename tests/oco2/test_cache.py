@@ -15,11 +15,12 @@ import h5py
 import netCDF4
 import pytest
 import xarray as xr
-from earthdata_server import STALL, Reply, stall_in_body
+from earthdata_server import STALL, EarthdataServer, Reply, stall_in_body
 
+from co2_opinf import open_field
 from co2_opinf.errors import DownloadError, SettingError
 from co2_opinf.oco2 import integrity
-from co2_opinf.oco2.cache import cache_folder, fetch_granules
+from co2_opinf.oco2.cache import cache_folder, fetch_files, fetch_granules
 from co2_opinf.oco2.granules import scan_granule
 
 WEEK = ("2015-01-01", "2015-01-07")
@@ -103,7 +104,7 @@ def test_granules_copied_into_the_cache_are_accepted(served_granules):
 def test_real_granule_passes_the_check(real_data, tmp_path):
     path = tmp_path / "granule"
     shutil.copyfile(real_data / "oco2" / "oco2_GEOS_L3CO2_day_20150101_B10206Ar.nc4", path)
-    assert integrity.find_damage(path, datetime(2015, 1, 1)) is None
+    assert integrity.checked_granule(path, datetime(2015, 1, 1)).cadence == "day"
 
 
 def truncate(path):
@@ -309,3 +310,92 @@ def test_files_of_a_live_process_are_spared_and_of_a_killed_one_removed(earthdat
     fetch_granules("2015-02-01", "2015-02-02")
     assert files_in_cache() == [*paths, notes]
     assert len(fetch_granules(*WEEK)) == 7
+
+
+def days_of(paths):
+    return [int(path.name[26:28]) for path in paths]
+
+
+@pytest.mark.parametrize("absent", [[3], [1], [7], [1, 2, 3, 7]])
+def test_days_that_the_server_lacks_are_reported_gaps(absent, earthdata, monkeypatch, capsys):
+    for day in absent:
+        earthdata.fault("data", Reply(404), match=f"2015/oco2_GEOS_L3CO2_day_2015010{day}")
+    paths = fetch_granules(*WEEK)
+    assert days_of(paths) == [day for day in range(1, 8) if day not in absent]
+    report = capsys.readouterr().err
+    assert all(f"2015-01-0{day}" in report for day in absent)
+
+    earthdata.requests.clear()
+    monkeypatch.delenv("EARTHDATA_PASSWORD")
+    assert fetch_granules(*WEEK) == paths and not earthdata.requests
+    monkeypatch.setenv("CO2_OPINF_DATA_URL", "http://127.0.0.1:9/data")
+    assert fetch_granules(*WEEK) == paths
+    assert capsys.readouterr().err == 2 * report
+
+
+def test_a_gap_is_found_when_it_is_all_that_the_cache_lacks_and_filled_later(earthdata):
+    fetch_granules("2015-01-01", "2015-01-06")
+    earthdata.fault("storage", Reply(404), match="20150107")
+    assert days_of(fetch_granules(*WEEK)) == [1, 2, 3, 4, 5, 6]
+    earthdata.clear_faults()
+    assert fetch_granules("2015-01-01", "2015-01-08") == files_in_cache()
+    assert len(files_in_cache()) == 8
+
+
+def test_another_server_is_asked_for_the_gaps_of_the_first(earthdata, monkeypatch):
+    earthdata.fault("storage", Reply(404), match="20150103")
+    fetch_granules(*WEEK)
+    with EarthdataServer(earthdata.folder) as other:
+        for name, value in other.environment.items():
+            monkeypatch.setenv(name, value)
+        assert len(fetch_granules(*WEEK)) == 7
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_wrong_address_is_a_quick_error_and_no_gap(is_warm, earthdata, monkeypatch):
+    kept = fetch_granules(*WEEK) if is_warm else []
+    earthdata.requests.clear()
+    monkeypatch.setenv("CO2_OPINF_DATA_URL", f"{earthdata.origins['data']}/wrong")
+    with pytest.raises(DownloadError, match=r"not found.*CO2_OPINF_DATA_URL"):
+        fetch_granules("2015-01", "2015-12")
+    assert len(earthdata.requests) < 15 and files_in_cache() == kept
+
+
+def test_a_granule_that_cannot_be_read_is_kept_if_there_is_no_other(earthdata, monkeypatch):
+    paths = fetch_granules(*WEEK)
+    monkeypatch.setattr(integrity, "scan_granule", Mock(side_effect=BlockingIOError))
+    earthdata.fault("data", Reply(503))
+    with pytest.raises(DownloadError, match="busy"):
+        fetch_granules(*WEEK)
+    assert files_in_cache() == paths
+
+
+def test_a_granule_that_another_program_has_locked_is_sound(earthdata):
+    fcntl = pytest.importorskip("fcntl")
+    paths = fetch_granules(*WEEK)
+    earthdata.requests.clear()
+    paths[0].touch()
+    with paths[0].open("rb") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert fetch_granules(*WEEK) == paths and not earthdata.requests
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_cache_without_locks_works_and_spares_recent_parts(code, earthdata, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", Mock(side_effect=OSError(code, "")))
+    recent, old = (cache_folder() / "2015" / name for name in ("tmp12345678", "tmpabcdefgh"))
+    old.parent.mkdir(parents=True)
+    recent.touch()
+    old.touch()
+    os.utime(old, (0, 0))
+    assert [*fetch_granules(*WEEK), recent] == files_in_cache()
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_checked_headers_are_not_read_again(is_warm, earthdata, monkeypatch):
+    if is_warm:
+        fetch_granules(*WEEK)
+    files = fetch_files(*WEEK)
+    assert files.granules() == [scan_granule(path) for path in files_in_cache()]
+    monkeypatch.setattr("co2_opinf.oco2.granules.scan_granule", Mock(side_effect=AssertionError))
+    assert len(open_field(files)) == 7

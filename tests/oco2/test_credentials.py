@@ -1,10 +1,14 @@
 import base64
+import json
 import traceback
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from co2_opinf.errors import DownloadError
 from co2_opinf.oco2.credentials import find_credentials
+from co2_opinf.oco2.netrc_file import read_login
 
 ENTRY = "machine urs.earthdata.nasa.gov login ada password from-netrc\n"
 
@@ -76,3 +80,45 @@ def test_token_that_cannot_be_a_header_is_refused_unquoted(token, monkeypatch):
 def test_repr_hides_the_secret(monkeypatch):
     monkeypatch.setenv("EARTHDATA_TOKEN", "hushhush")
     assert "hushhush" not in repr(find_credentials())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + ENTRY,
+        "\n\n# it's mine\n\n#machine urs.earthdata.nasa.gov\n" + ENTRY + "\n\n# the end",
+        ENTRY.replace(" login", " # NASA\r\n\r\n  # me\r\n\tlogin").replace("rc\n", "rc # old\r\n"),
+        "machine other.invalid login x password two words port 21\n" + ENTRY,
+        ENTRY + "macdef init\npassword other\n\ndefault login x password y",
+    ],
+)
+def test_netrc_as_people_write_it(text, home):
+    (home / ".netrc").write_bytes(text.encode())
+    assert pair(find_credentials()) == "ada:from-netrc"
+
+
+@pytest.mark.parametrize("written", [r"a\b", r'"a\b"', "ab\\", "#a#b", "it's", 'a"b', "machine"])
+def test_netrc_password_keeps_every_character(written, home):
+    (home / ".netrc").write_text(ENTRY.replace("from-netrc", written))
+    assert pair(find_credentials()) == "ada:" + written.strip('"')
+
+
+@given(st.text('ab \\"#ö', min_size=1))
+def test_any_password_can_be_quoted(password):
+    entry = ENTRY.replace("from-netrc", json.dumps(password, ensure_ascii=False))
+    assert read_login(entry, "urs.earthdata.nasa.gov") == ("ada", password)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (ENTRY.replace("-", r"\\").encode(), "backslash.*quotes"),
+        (ENTRY.replace("from", '"from').encode(), "line 1"),
+        (ENTRY.replace("-", "ö").encode("latin-1"), "UTF-8"),
+        (ENTRY.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_an_unclear_netrc_password_is_not_guessed(content, message, home):
+    (home / ".netrc").write_bytes(content)
+    with pytest.raises(DownloadError, match=message):
+        find_credentials()

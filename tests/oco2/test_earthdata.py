@@ -170,11 +170,13 @@ def test_unapproved_application_shows_where_to_approve(token, url, earthdata, pa
     assert not pauses
 
 
-@pytest.mark.parametrize(("token", "blame"), [(EXPIRED, "expired"), ("garbled", "malformed")])
-def test_bad_token_is_blamed_after_one_request(token, blame, earthdata, monkeypatch):
+@pytest.mark.parametrize(
+    ("token", "blame", "tries"), [(EXPIRED, "expired", 1), ("garbled", "malformed", 3)]
+)
+def test_bad_token_is_blamed_soon(token, blame, tries, earthdata, monkeypatch):
     monkeypatch.setenv("EARTHDATA_TOKEN", token)
     assert_refused(f"EARTHDATA_TOKEN.*{blame}.*Renew")
-    assert len(earthdata.requests) == 1
+    assert len(earthdata.requests) == tries
 
 
 @pytest.mark.parametrize("role", ["data", "login", "storage"])
@@ -185,11 +187,23 @@ def test_html_sent_with_200_is_neither_cached_nor_retried(role, headers, earthda
     assert len(earthdata.seen(role)) == 1
 
 
-def test_missing_file_is_named_and_earlier_ones_are_kept(earthdata, pauses):
-    with pytest.raises(DownloadError, match=r"20150501_B10206Ar.nc4 was not found"):
-        fetch_granules("2015-04-28", "2015-05-01")
-    assert len(list(cache_folder().rglob("*.nc4"))) == 3
-    assert not pauses
+def test_a_passing_fault_in_checking_a_good_token_is_retried(earthdata, monkeypatch):
+    monkeypatch.setenv("EARTHDATA_TOKEN", TOKEN)
+    to_login = redirect(302, f"{earthdata.origins['login']}/oauth/authorize")
+    earthdata.fault("data", to_login, times=2, match="20150101")
+    earthdata.fault("data", to_login, times=5, match="20150102")
+    assert_fetches(earthdata, 2)
+    assert not earthdata.seen("login")
+
+
+def test_a_gateway_that_cannot_reach_login_is_tried_again(earthdata):
+    earthdata.fault("data", Reply(400, b"problem talking to URS", HTML), times=3, match="/login")
+    assert_fetches(earthdata)
+
+
+def test_a_404_while_logging_in_is_no_gap(earthdata):
+    earthdata.fault("data", Reply(404), match="/login")
+    assert_refused("answered 404")
 
 
 @pytest.mark.parametrize("role", ["data", "login", "storage"])

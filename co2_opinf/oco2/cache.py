@@ -15,24 +15,9 @@ from co2_opinf.oco2.earthdata import archive_url
 from co2_opinf.oco2.fetching import download, remove_leftovers
 from co2_opinf.oco2.granules import PAPER_END, PAPER_START, Granule, granule_name
 from co2_opinf.oco2.integrity import sound_granule
-from co2_opinf.oco2.scanning import Files
 from co2_opinf.progress import announce
 
 RECORD_START, RECORD_END = datetime(2015, 1, 1), datetime(2022, 2, 28)
-
-
-class _CheckedFiles(Files):
-    """Granules whose headers were read when they were checked."""
-
-    def __init__(self, headers: list[Granule]) -> None:
-        self.paths, self._headers = [header.path for header in headers], headers
-
-    @property
-    def is_scanning(self) -> bool:
-        return False
-
-    def granules(self) -> list[Granule]:
-        return self._headers
 
 
 def cache_folder() -> Path:
@@ -44,11 +29,13 @@ def cache_folder() -> Path:
 def fetch_granules(
     start: object = None, end: object = None, *, progress: bool | None = None
 ) -> list[Path]:
-    """The paths of `fetch_files`: one file a day, in order of date."""
-    return fetch_files(start, end, progress=progress).paths
+    """The paths of `fetch_headers`: one file a day, in order of date."""
+    return [header.path for header in fetch_headers(start, end, progress=progress)]
 
 
-def fetch_files(start: object = None, end: object = None, *, progress: bool | None = None) -> Files:
+def fetch_headers(
+    start: object = None, end: object = None, *, progress: bool | None = None
+) -> list[Granule]:
     """The checked daily granules from `start` to `end`, downloading those that the cache lacks.
 
     Days that the server lacks too are left out, and reported on stderr.
@@ -83,7 +70,7 @@ def fetch_files(start: object = None, end: object = None, *, progress: bool | No
                 headers |= download(folder, missing, cached, False)
     if absent := [day for day in missing if headers[day] is None]:
         announce(gaps.report(absent))
-    return _CheckedFiles([header for header in headers.values() if header])
+    return [header for header in headers.values() if header]
 
 
 def record_days(start: object, end: object) -> list[datetime]:

@@ -64,12 +64,12 @@ def remove_leftovers(year: Path) -> None:
         # Listed first: a live one's lock is older than it is, so it is seen below.
         temporaries = list(year.glob("tmp" + "[a-z0-9_]" * 8))
         locks = list(year.glob("oco2_*.nc4.lock"))
-        has_locks = False
-        for path in locks or [year / "oco2_any.nc4.lock"] * bool(temporaries):
-            with locked(path) as has_locks:
-                pass
+        if temporaries and not locks:
+            locks = [year / "oco2_trial.nc4.lock"]
+        with ExitStack() as stack:
+            held = [stack.enter_context(locked(path)) for path in locks]
         for path in temporaries:
-            if has_locks or is_abandoned(path):
+            if all(held) or is_abandoned(path):
                 path.unlink(missing_ok=True)
 
 

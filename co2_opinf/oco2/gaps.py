@@ -26,7 +26,7 @@ def noted_server(granule: Path) -> str | None:
 
 
 def is_known(day: datetime, granule: Path) -> bool:
-    return day == _UNLISTED_DAY or noted_server(granule) is not None
+    return (day == _UNLISTED_DAY and not granule.exists()) or noted_server(granule) is not None
 
 
 def report(gaps: list[datetime]) -> str:

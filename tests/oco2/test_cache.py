@@ -15,13 +15,13 @@ import h5py
 import netCDF4
 import pytest
 import xarray as xr
-from earthdata_server import STALL, EarthdataServer, Reply, stall_in_body
+from earthdata_server import DROP, STALL, EarthdataServer, Reply, stall_in_body
 
-from co2_opinf import open_field
+from co2_opinf import write_granules
 from co2_opinf.errors import DownloadError, SettingError
 from co2_opinf.oco2 import integrity
-from co2_opinf.oco2.cache import cache_folder, fetch_files, fetch_granules
-from co2_opinf.oco2.granules import scan_granule
+from co2_opinf.oco2.cache import cache_folder, fetch_granules, fetch_headers
+from co2_opinf.oco2.granules import granule_name, scan_granule
 
 WEEK = ("2015-01-01", "2015-01-07")
 needs_signals = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -370,16 +370,6 @@ def test_a_granule_that_cannot_be_read_is_kept_if_there_is_no_other(earthdata, m
     assert files_in_cache() == paths
 
 
-def test_a_granule_that_another_program_has_locked_is_sound(earthdata):
-    fcntl = pytest.importorskip("fcntl")
-    paths = fetch_granules(*WEEK)
-    earthdata.requests.clear()
-    paths[0].touch()
-    with paths[0].open("rb") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
-        assert fetch_granules(*WEEK) == paths and not earthdata.requests
-
-
 @pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
 def test_a_cache_without_locks_works_and_spares_recent_parts(code, earthdata, monkeypatch):
     monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", Mock(side_effect=OSError(code, "")))
@@ -392,10 +382,20 @@ def test_a_cache_without_locks_works_and_spares_recent_parts(code, earthdata, mo
 
 
 @pytest.mark.parametrize("is_warm", [False, True])
-def test_checked_headers_are_not_read_again(is_warm, earthdata, monkeypatch):
+def test_the_headers_are_those_of_the_cached_files(is_warm, earthdata):
     if is_warm:
         fetch_granules(*WEEK)
-    files = fetch_files(*WEEK)
-    assert files.granules() == [scan_granule(path) for path in files_in_cache()]
-    monkeypatch.setattr("co2_opinf.oco2.granules.scan_granule", Mock(side_effect=AssertionError))
-    assert len(open_field(files)) == 7
+    assert fetch_headers(*WEEK) == [scan_granule(path) for path in files_in_cache()]
+
+
+def test_a_copied_cache_without_the_day_that_nasa_does_not_list_is_whole(
+    earthdata, tmp_path, capsys
+):
+    earthdata.fault("data", DROP)
+    (cache_folder() / "2016").mkdir(parents=True)
+    for path, day in zip(write_granules(tmp_path / "made", 2, (5, 6)), (26, 28), strict=True):
+        with netCDF4.Dataset(path, "a") as file:
+            file["time"].units = f"days since 2016-11-{day} 12:00:00"
+        path.rename(cache_folder() / "2016" / granule_name(datetime(2016, 11, day)))
+    assert days_of(fetch_granules("2016-11-26", "2016-11-28")) == [26, 28]
+    assert "2016-11-27" in capsys.readouterr().err

@@ -31,7 +31,9 @@ _LINKS = ("bounds", "climatology", "grid_mapping", "cell_measures", "ancillary_v
 def linked_names(variable: xr.Variable | xr.DataArray, link: str) -> list[str]:
     """The variables that a CF attribute such as ``bounds`` or ``cell_measures`` names."""
     text = variable.attrs.get(link) or variable.encoding.get(link) or ""
-    return str(text).replace(":", " ").split()
+    # In "area: areacella", the first word is a kind of measure and no variable.
+    names = re.sub(r"\w+\s*:", " ", str(text)) if link == "cell_measures" else str(text)
+    return names.replace(":", " ").split()
 
 
 def bounds_names(name: Hashable, coord: xr.Variable | xr.DataArray) -> list[str]:
@@ -136,10 +138,21 @@ def find_horizontal(grid: xr.Dataset, axis: str) -> xr.DataArray | None:
 
 def is_angle(name: Hashable, variable: xr.Variable, axis: str) -> bool:
     """Whether a variable is marked or named as a ``"latitude"`` or ``"longitude"``."""
-    is_length = _LENGTH_UNITS.fullmatch(str(variable.attrs.get("units", "")).strip()) or str(
-        variable.attrs.get("standard_name")
-    ).startswith("projection_")
-    return not is_length and (_is_declared(variable, axis) or _is_named(name, axis))
+    is_marked = _is_declared(variable, axis) or _is_named(name, axis)
+    return is_marked and not is_projected(name, variable)
+
+
+def is_projected(name: Hashable, variable: xr.Variable) -> bool:
+    """Whether a variable is a distance across a map, whatever it is called."""
+    attrs = variable.attrs
+    if variable.dtype.kind not in "fiu":
+        return False
+    if str(attrs.get("standard_name")).startswith("projection_"):
+        return True
+    return _LENGTH_UNITS.fullmatch(str(attrs.get("units", "")).strip()) is not None and (
+        str(attrs.get("axis", name)).lower() in ("x", "y", "easting", "northing")
+        or is_horizontal(name, variable)
+    )
 
 
 def is_horizontal(name: Hashable, variable: xr.Variable) -> bool:

@@ -7,18 +7,19 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import printable
 from co2_opinf.errors import DataError
 from co2_opinf.field.areas import cell_areas, is_area
-from co2_opinf.field.axes import is_horizontal, linked_names
+from co2_opinf.field.axes import bounds_names, is_angle, is_horizontal, linked_names
+from co2_opinf.field.units import same_units
 from co2_opinf.writing import SYNTHETIC_ATTRIBUTE
 
 # opinf divides by the weights, so no cell may have none.
 _LEAST_WEIGHT = 1e-9
-_FILL_VALUES_FROM = 1e19
 # Single values that say when or which run, and may differ on one grid; a level or place may not.
 _NOT_A_PLACE = re.compile(
     "time|date|period|step|year|month|day|number|member|realization|run|expver", re.I
@@ -59,20 +60,22 @@ class Grid:
         (time_dim,) = time.dims
         space = set(array.dims) - {time_dim}
         coords = {
-            name: coord.variable for name, coord in array.coords.items() if set(coord.dims) <= space
+            name: coord
+            for name, coord in array.coords.variables.items()
+            if set(coord.dims) <= space
         }
         links = {link: linked_names(array, link) for link in ("grid_mapping", "cell_measures")}
         wanted = [name for names in links.values() for name in names]
         for name, whole in dataset.variables.items():
-            # WRF repeats its latitudes and longitudes at every step.
-            variable = whole.isel({time_dim: 0}, missing_dims="ignore")
-            if name != array.name and variable.ndim and set(variable.dims) <= space:
-                if is_horizontal(name, variable):
-                    coords[name] = variable
-                elif is_area(name, variable):
+            dims = set(whole.dims) - {time_dim}
+            if name != array.name and name not in coords and dims and dims <= space:
+                if is_horizontal(name, whole):
+                    # WRF repeats its latitudes and longitudes at every step.
+                    coords[name] = whole.isel({time_dim: 0}, missing_dims="ignore")
+                elif is_area(name, whole) and _is_lasting_area(whole, str(time_dim)):
                     wanted.append(str(name))
         for name, variable in coords.items():
-            wanted += [*linked_names(variable, "bounds"), f"{name}_bnds", f"{name}_bounds"]
+            wanted += bounds_names(name, variable)
         # Joining files with xarray gives bounds a time dimension that they do not vary along.
         described = {
             name: dataset.variables[name].isel({time_dim: 0}, missing_dims="ignore")
@@ -121,13 +124,14 @@ class Grid:
     @cached_property
     def areas(self) -> tuple[xr.Variable, str]:
         """Areas over the horizontal dimensions, and what they were taken from."""
-        return cell_areas(self.coords, str(self.attrs.get("cell_measures", "")).split()[1:2])
+        measures = re.findall(r"\barea\s*:\s*(\S+)", str(self.attrs.get("cell_measures", "")))
+        return cell_areas(self.coords, measures)
 
     @cached_property
     def weights(self) -> Floats:
         """(size,) relative area of each cell; levels count alike."""
         areas = self.areas[0].set_dims(self.sizes).values.astype(float).ravel()
-        known = areas < _FILL_VALUES_FROM
+        known = np.isfinite(areas)
         if not (areas[known] > 0).any():
             raise DataError(f"The {self.areas[1]} of {self.name} give no cell any area. Fix them.")
         areas[~known] = np.median(areas[known])
@@ -141,7 +145,7 @@ class Grid:
         return numbers.isel(ascending).transpose(*sorted(self.space_dims)).values.ravel()
 
     def positions_in(self, other: "Grid", label: str, own_label: str) -> dict[str, Ints]:
-        """Indexers that put a field on `other`, the same grid flipped or transposed, onto this.
+        """Indexers that put a field on `other`, the same cells in another order, onto this.
 
         Raises
         ------
@@ -157,23 +161,23 @@ class Grid:
 
         if self.sizes != other.sizes:
             raise refuse(f"it has {other.sizes} against {self.sizes}")
-        if self.units and other.units and _spelling(self.units) != _spelling(other.units):
+        if self.units and other.units and not same_units(self.units, other.units):
             raise DataError(
                 f"{label} is in units of {other.units!r}, but {own_label} is in {self.units!r}. "
                 "Convert one of them."
             )
         indexers = {}
         for dim, size in self.sizes.items():
-            if dim in self.coords.coords and dim in other.coords.coords:
-                positions = other._ascending(dim)[np.argsort(self._ascending(dim))]
-                if (positions != np.arange(size)).any():
+            if dim in self.coords.variables and dim in other.coords.variables:
+                positions = _positions(dim, self.coords.variables[dim], other.coords.variables[dim])
+                if positions is not None and (positions != np.arange(size)).any():
                     indexers[dim] = positions
         for name, ours in self.coords.coords.variables.items():
             is_number = ours.dtype.kind in "fiu" and " since " not in str(ours.attrs.get("units"))
             locates_cells = ours.ndim or (is_number and not _NOT_A_PLACE.search(str(name)))
             if locates_cells and name in other.coords.variables:
                 theirs = other.coords.variables[name].isel(indexers, missing_dims="ignore")
-                if not _same_values(ours, theirs):
+                if not _same_values(str(name), ours, theirs):
                     raise refuse(f"its {name} differs")
         return indexers
 
@@ -210,17 +214,58 @@ def _lasting(attrs: dict[Any, Any]) -> dict[str, Any]:
     }
 
 
-def _same_values(ours: xr.Variable, theirs: xr.Variable) -> bool:
+def _is_lasting_area(area: xr.Variable, time_dim: str) -> bool:
+    """Joining files repeats the cells' areas at every step, but a burnt area changes."""
+    if time_dim not in area.dims or area.attrs.get("standard_name") == "cell_area":
+        return True
+    count = area.sizes[time_dim]
+    first, *later = (area.isel({time_dim: step}).values for step in (0, count // 2, -1))
+    is_constant = all(np.array_equal(first, each, equal_nan=True) for each in later)
+    return is_constant and not (first == 0).any() and count > 1
+
+
+def _turn(name: str, variable: xr.Variable) -> float | None:
+    """After how much a coordinate comes round, if it is a longitude."""
+    if not is_angle(name, variable, "longitude") or np.nanmax(np.abs(variable.values)) > 720:
+        return None
+    return 2 * np.pi if str(variable.attrs.get("units")).startswith("rad") else 360.0
+
+
+def _positions(name: str, ours: xr.Variable, theirs: xr.Variable) -> Ints | None:
+    """Where the nearest to each of our labels is among theirs; None if they are in place."""
+    if _same_values(name, ours, theirs):
+        return None
+    wanted, labels = ours.values, theirs.values
+    if not (wanted.dtype.kind in "fiu" and labels.dtype.kind in "fiu"):
+        index = pd.Index(labels)
+        return index.get_indexer(wanted) if index.is_unique else np.arange(index.size)[::-1]
+    wanted, labels = wanted.astype(float), labels.astype(float)
+    if turn := _turn(name, ours):
+        # Bring only those round that lie outside their range, which may hold both 0 and 360.
+        west, east = labels.min() - 1e-5 * turn, labels.max() + 1e-5 * turn
+        wanted = np.where((wanted < west) | (wanted > east), (wanted - west) % turn + west, wanted)
+    order = np.argsort(labels)
+    index = pd.Index(labels[order])
+    if not index.is_unique or index.hasnans:
+        return np.arange(index.size)[::-1]
+    return order[index.get_indexer(wanted, method="nearest")]
+
+
+def _same_values(name: str, ours: xr.Variable, theirs: xr.Variable) -> bool:
     if set(ours.dims) != set(theirs.dims):
         return False
-    a, b = ours.values, theirs.transpose(*ours.dims).values
-    if a.dtype.kind in "fiu" and b.dtype.kind in "fiu":
-        # One file may hold in float32 what another holds in float64.
-        return np.allclose(a, b, rtol=0, atol=1e-6 * np.nanmax(np.abs(a)), equal_nan=True)
-    return np.array_equal(a, b)
-
-
-def _spelling(units: str) -> str:
-    plain = "".join(units.replace("**", "").replace("^", "").replace("_", "").split())
-    same = {"kelvin": "K", "degk": "K", "celsius": "degC", "degreesc": "degC", "ppmv": "ppm"}
-    return same.get(plain.lower(), plain)
+    a, b = (
+        ours.values,
+        (theirs if theirs.dims == ours.dims else theirs.transpose(*ours.dims)).values,
+    )
+    if not (a.dtype.kind in "fiu" and b.dtype.kind in "fiu"):
+        return np.array_equal(a, b)
+    if np.array_equal(a, b, equal_nan=True):
+        return True
+    a, b = a.astype(float), b.astype(float)
+    # One file may hold in float32 what another holds in float64.
+    tolerance = 1e-6 * np.nanmax(np.abs(a))
+    if turn := _turn(name, ours):
+        tolerance = max(tolerance, 2e-7 * turn)
+        b = b + turn * np.nan_to_num(np.round((a - b) / turn))
+    return np.allclose(a, b, rtol=0, atol=tolerance, equal_nan=True)

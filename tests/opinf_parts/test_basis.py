@@ -1,10 +1,16 @@
+import pickle
+
 import numpy as np
 import opinf
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
+from scipy import sparse
 
 from co2_opinf import Error, MinMaxCenterScaler, StreamingPODBasis
+
+INDEFINITE = np.array([[1.0, 2], [2, 1]])
 
 
 def with_spectrum(values, rows=150, columns=110, seed=0):
@@ -99,8 +105,79 @@ def test_a_stock_rom_of_our_parts_learns_a_rotation():
         (lambda: StreamingPODBasis(1).fit_blocks([np.eye(3), np.eye(4)]), "4 rows"),
         (lambda: StreamingPODBasis(1).fit(np.full((3, 3), np.nan)), "missing"),
         (lambda: StreamingPODBasis(1, weights=np.array([1, 0])), "positive"),
+        (lambda: StreamingPODBasis(1, weights=np.tri(3)), "symmetric"),
+        (lambda: StreamingPODBasis(1, weights=INDEFINITE).fit(np.eye(2)), "definite"),
+        (
+            lambda: StreamingPODBasis(1, weights=sparse.csr_array(INDEFINITE)).fit(np.eye(2)),
+            "definite",
+        ),
+        (lambda: StreamingPODBasis(max_vectors=3), "one of num_vectors"),
     ],
 )
 def test_refusals(attempt, message):
     with pytest.raises(Error, match=message):
         attempt()
+
+
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:opinf")
+@given(
+    st.integers(0, 999),
+    st.sampled_from([0.5, 0.9, 0.99]),
+    st.sampled_from(
+        ["cumulative_energy", "residual_energy", "projection_error", "svdval_threshold"]
+    ),
+    st.floats(1e-4, 0.9),
+)
+def test_a_criterion_alone_picks_the_size_that_podbasis_picks(seed, decay, name, value):
+    values = np.sort(decay ** np.random.default_rng(seed).uniform(0, 40, 40))[::-1]
+    states = with_spectrum(values, 60, 45, seed)[0]
+    criterion = {name: 1 - value if name == "cumulative_energy" else value}
+    ours = StreamingPODBasis(**criterion).fit(states)
+    dense = opinf.basis.PODBasis(**criterion).fit(states)
+    assert ours.shape == dense.shape
+    assert ours.cumulative_energy == pytest.approx(dense.cumulative_energy)
+    np.testing.assert_allclose(ours.svdvals, dense.svdvals[: ours.max_vectors], atol=1e-7)
+
+
+def mass_matrix(size):
+    """Of linear finite elements on an uneven mesh."""
+    lengths = np.random.default_rng(1).uniform(0.1, 1, size + 1)
+    beside = lengths[1:-1] / 6
+    return sparse.diags_array(
+        [beside, (lengths[1:] + lengths[:-1]) / 3, beside], offsets=[-1, 0, 1]
+    )
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda mass: mass,
+        lambda mass: mass.toarray(),
+        sparse.csc_matrix,
+        lambda mass: sparse.diags_array(mass.diagonal()),
+    ],
+)
+def test_a_mass_matrix_gives_podbasis_and_survives_saving(form, tmp_path):
+    states, mass = with_spectrum(0.8 ** np.arange(40), rows=70)[0], form(mass_matrix(70))
+    ours = StreamingPODBasis(residual_energy=1e-3, weights=mass).fit(states)
+    dense = opinf.basis.PODBasis(residual_energy=1e-3, weights=mass @ np.eye(70)).fit(states)
+    ours.save(tmp_path / "basis.h5")
+    loaded = StreamingPODBasis.load(tmp_path / "basis.h5")
+    loaded.verify()
+    assert loaded == ours
+    for basis in (ours, loaded, pickle.loads(pickle.dumps(ours)).fit(states)):
+        np.testing.assert_allclose(basis.project(states), dense.project(states), atol=1e-7)
+        assert basis.residual_energy == pytest.approx(dense.residual_energy)
+        np.testing.assert_allclose(basis.svdvals, dense.svdvals[: ours.max_vectors])
+    assert (ours.entries.max(axis=0) > -ours.entries.min(axis=0)).all()
+
+
+def test_the_true_total_reaches_plots_podbasis_and_a_shortened_load(tmp_path):
+    basis = StreamingPODBasis(2).fit(with_spectrum(np.array([4.0, 2, 1, 1, 1, 1]))[0])
+    np.testing.assert_allclose(basis.svdvals, [1, 0.5])
+    axes = basis.plot_cumulative_energy(ax=Figure().subplots())
+    np.testing.assert_allclose(axes.lines[0].get_ydata()[:3], [0, 16 / 24, 20 / 24])
+    assert axes.get_xlim()[1] < 3
+    basis.save(path := tmp_path / "basis.h5")
+    assert opinf.basis.PODBasis.load(path).cumulative_energy == pytest.approx(20 / 24)
+    assert StreamingPODBasis.load(path, max_vectors=1).cumulative_energy == pytest.approx(16 / 24)

@@ -226,7 +226,7 @@ class Clock:
             ends = stamps + np.diff(calendar.interval or ())[1] / 2
             if self._are_near(ends, self.stamps(self._nearest(ends))):
                 return self._nearest(ends)
-        if self.calendar.stamps_ends and not calendar.interval:
+        if self.calendar.stamps_ends and calendar.interval is None:
             # These stamps have lost their bounds, and may be on the ends as those of the fit were.
             ended = self._nearest(stamps - np.diff(self.calendar.interval or ())[1] / 2)
             if self._are_near(stamps, self.bounds(ended)[:, 1]):
@@ -244,10 +244,7 @@ class Clock:
         return near
 
     def _are_near(self, stamps: Floats, others: Floats) -> bool:
-        return bool(
-            np.abs(stamps - others).max() < min(self.step_length / 8, DAY / 2)
-            or np.median(np.abs(stamps - others)) == 0
-        )
+        return bool(np.median(np.abs(stamps - others)) < self.step_length / 8)
 
 
 def refuse_strays(stamps: Floats, calendar: Calendar | None) -> None:

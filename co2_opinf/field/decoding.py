@@ -47,7 +47,7 @@ def read_time(
 
     If the user gave a period, an axis whose epoch cannot be read counts as bare numbers.
     """
-    values = np.atleast_1d(time.values)
+    values = _values(time)
     if values.size == 0:
         raise DataError(f"{label} has no time steps.")
     if _has_unset(values):
@@ -100,7 +100,13 @@ def year_stamps(years: Floats, calendar: Calendar) -> Floats:
     return np.round(stamps)
 
 
-def _has_unset(values: NDArray[Any]) -> bool:
+def _values(time: xr.Variable) -> NDArray[Any] | pd.Index:
+    # Only an index keeps the zone of pandas dates.
+    is_plain = isinstance(time.dtype, np.dtype) or time.dtype.kind != "M" or time.ndim != 1
+    return np.atleast_1d(time.values) if is_plain else time.to_index()
+
+
+def _has_unset(values: NDArray[Any] | pd.Index) -> bool:
     is_huge = values.dtype.kind in "fi" and (np.abs(values.astype(float)) > 9e18).any()
     return bool(is_huge or pd.isna(values).any())
 
@@ -154,7 +160,7 @@ def _edges(name: str, time: xr.Variable, bounds: xr.Variable, calendar: Calendar
 
 
 def _decode(name: str, time: xr.Variable, attrs: dict[Any, Any], has_period: bool) -> Stamps:
-    values = np.atleast_1d(time.values)
+    values = _values(time)
     if isinstance(values[0], cftime.datetime):
         own = Calendar(values[0].calendar, as_cftime=True)
         return Stamps(np.round(np.asarray(cftime.date2num(values, EPOCH, own.name), float)), own)
@@ -162,9 +168,7 @@ def _decode(name: str, time: xr.Variable, attrs: dict[Any, Any], has_period: boo
         return Stamps(values / np.timedelta64(1, "D"), None)
     units = " ".join(str(attrs.get("units", "")).split())
     if values.dtype.kind not in "fiu":
-        # Only the index of a pandas type keeps its zone.
-        is_plain = isinstance(time.dtype, np.dtype) or time.ndim != 1
-        dates, zone, notes = read_dates(values if is_plain else time.to_index())
+        dates, zone, notes = read_dates(values)
         seconds = np.round(dates.astype("M8[ms]").astype(np.int64) / 1000)
         return Stamps(seconds, Calendar(_NUMPY_CALENDAR, zone=zone), notes)
     numbers = values.astype(float)

@@ -85,4 +85,6 @@ def _slot_starts(clock: "Clock", calendar: Calendar, steps: Ints) -> Floats:
         return (before // DAY + 1) * DAY
     halfway = (before + own) / 2
     turn = calendar.month_starts(calendar.month_numbers(halfway + _NEAR_TURN))
-    return np.where(np.abs(halfway - turn) <= DAY, turn, np.round(halfway / DAY) * DAY)
+    # Only the last composite of a month or year is longer or shorter than the others.
+    usual = np.round(before / DAY + round(clock.step / DAY) / 2) * DAY
+    return np.where(np.abs(halfway - turn) <= DAY, turn, usual)

@@ -25,6 +25,7 @@ _DATE_PARTS = {
 _PART_SECONDS = {"hour": (3600, 24), "minute": (60, 59), "second": (1, 59)}
 _OFFSET = re.compile(r"(?<=:\d\d)(\.\d+)?\s*(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$")
 _BEFORE_HOUR = re.compile(r"[ T_](?=\d\d?:\d\d)")
+_DIGITS = re.compile(r"(1[5-9]|2[0-4])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}")
 _DAY_FIRST, _MONTH_FIRST = "%d %m %Y", "%m %d %Y"
 _FORMATS = (
     *("%Y %m %d", "%Y %m", "%m %Y", _DAY_FIRST, _MONTH_FIRST),
@@ -106,6 +107,11 @@ def looks_like_date(text: object) -> bool:
     return isinstance(text, str) and re.match(forms, text.strip(), re.IGNORECASE) is not None
 
 
+def spells_date(value: object) -> bool:
+    """Whether `value` reads as YYYYMMDD, perhaps with hours, minutes and seconds after it."""
+    return _DIGITS.fullmatch(str(value).strip()) is not None
+
+
 def read_dates(values: NDArray[Any] | pd.Index) -> Dates:
     """Text, or date objects with or without a zone.
 
@@ -145,6 +151,12 @@ def _in_zone(local: NDArray[np.datetime64], instants: pd.DatetimeIndex) -> Dates
 
 
 def _from_text(text: list[str]) -> Dates:
+    if spells_date(text[0]):
+        dates = pd.to_datetime(
+            [each.ljust(14, "0") for each in text], format="%Y%m%d%H%M%S", errors="coerce"
+        )
+        _require_dates(dates.isna(), text)
+        return Dates(dates.to_numpy())
     if re.match(r"\d{4}(-\d|\d{4}|$)", text[0]):
         with suppress(ValueError):
             return Dates(pd.to_datetime(text, format="ISO8601").to_numpy())

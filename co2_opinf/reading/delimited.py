@@ -50,7 +50,9 @@ def read_delimited(path: Path, time: str | None) -> pd.DataFrame:
     layout = max(layouts, key=_count_of_data_rows)
     names = _column_names(layout, path)
     body = "\n".join([*head[layout.first :], stream.read()])
-    mark = "," if layout.delimiter == ";" else "."
+    if layout.delimiter == " ":
+        _require_full_rows(body, layout, path)
+    mark = _usual_mark(layout)
     # As numbers, 2024.10 and 2024.1 would be one month.
     dated = [i for i, name in enumerate(names) if name == time or is_time_name(name)]
     try:
@@ -64,7 +66,6 @@ def read_delimited(path: Path, time: str | None) -> pd.DataFrame:
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
-            float_precision="round_trip",
         )
     except ValueError as error:
         reason = str(error).strip().rpartition("error: ")[2]
@@ -160,6 +161,26 @@ def _column_names(layout: _Layout, path: Path) -> list[str]:
     return names + [""] * (widest - len(names))
 
 
+def _require_full_rows(body: str, layout: _Layout, path: Path) -> None:
+    for number, line in enumerate(body.split("\n"), layout.first + 1):
+        cells = line.split()
+        if 0 < len(cells) < layout.width and _is_datum(cells[0]):
+            raise DataError(
+                f"Line {number} of {path} has {len(cells)} of {layout.width} cells, and spaces do "
+                "not show which are empty. Write NaN in them."
+            )
+
+
+def _usual_mark(layout: _Layout) -> str:
+    """The decimal mark that the first rows show, or else the one that goes with the delimiter."""
+    shown = {_decimal_mark(row) for row in layout.rows[layout.first :] if _is_data_row(row)} - {
+        None
+    }
+    if len(shown) == 1:
+        return str(shown.pop())
+    return "," if layout.delimiter == ";" else "."
+
+
 def _without_notes(table: pd.DataFrame, layout: _Layout) -> pd.DataFrame:
     """Drop empty rows and columns, repeated headers, and totals or notes below the data."""
     table = table.dropna(how="all")
@@ -208,7 +229,7 @@ def _decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark of the first number in which it cannot stand for thousands."""
     for cell in cells:
         mark = max(".,", key=cell.rfind)
-        if mark in cell and is_number(cell):
+        if mark in cell and is_number(cell) and not looks_like_date(cell):
             if cell.count(mark) > 1:
                 return _OTHER_MARK[mark]
             if not _GROUPED[mark].fullmatch(cell):

@@ -1,5 +1,6 @@
 """Tables, in files or as pandas objects, as Datasets along time."""
 
+import re
 from collections.abc import Callable, Hashable
 from math import prod
 from pathlib import Path
@@ -11,6 +12,7 @@ import xarray as xr
 
 from co2_opinf.errors import DataError
 from co2_opinf.field.axes import NOTES_ATTRIBUTE, is_place_name, is_time_name
+from co2_opinf.field.calendar import EPOCH
 from co2_opinf.field.written_dates import (
     DateError,
     are_years,
@@ -19,6 +21,7 @@ from co2_opinf.field.written_dates import (
     looks_like_date,
     month_of,
     read_dates,
+    spells_date,
 )
 from co2_opinf.reading.delimited import is_number, read_delimited
 from co2_opinf.reading.parts import UNNAMED
@@ -26,6 +29,7 @@ from co2_opinf.reading.selection import NOTHING_SAID, Selection
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
+_DECIMAL = re.compile(r"\W{0,2}\d+[.,]\d+[^\d.,]*$")
 _PANDAS_LABEL = "the table"
 # Rows with keys are spread over an array, of which they must fill at least one part in this many.
 _MOST_SPARSE = 100
@@ -46,9 +50,8 @@ def from_pandas(table: pd.Series | pd.DataFrame, selection: Selection = NOTHING_
     if frame.empty:
         raise DataError(f"The table is empty: its shape is {frame.shape}.")
     names = ["_".join(map(str, n)) if isinstance(n, tuple) else str(n) for n in frame.columns]
-    index = frame.index
-    levels = [f"level_{i}" if name is None else str(name) for i, name in enumerate(index.names)]
-    keys = index.to_frame(index=False).set_axis(levels, axis=1)
+    index, levels = frame.index, _level_names(frame.index)
+    keys = index.set_names(levels).to_frame(index=False)
     values = frame.set_axis(names, axis=1).reset_index(drop=True)
     flat = pd.concat([keys, values.drop(columns=levels, errors="ignore")], axis=1)
     dataset = _dataset(flat, levels, selection, _PANDAS_LABEL, lambda row: f"row {row}")
@@ -58,6 +61,21 @@ def from_pandas(table: pd.Series | pd.DataFrame, selection: Selection = NOTHING_
     for variable in dataset.data_vars.values():
         variable.attrs |= {key: table.attrs[key] for key in ["units"] if key in table.attrs}
     return dataset
+
+
+def _level_names(index: pd.Index) -> list[str]:
+    """Distinct names for the levels of an index."""
+    names = list(index.names)
+    if len(names) > 1 and names[0] == names[1]:
+        # Grouping by the year and the month of dates gives levels with one name, or none.
+        years, months = (index.get_level_values(i).to_numpy() for i in (0, 1))
+        if are_years(years) and set(months.tolist()) == set(range(1, 13)):
+            count = min(names.count(names[0]), 4)
+            names[:count] = ["year", "month", "day", "hour"][:count]
+    return [
+        f"level_{i}" if name is None or name in names[:i] else str(name)
+        for i, name in enumerate(names)
+    ]
 
 
 def _dataset(
@@ -90,7 +108,9 @@ def _dataset(
         years = np.repeat(np.floor(table[used[0]].to_numpy()), 12)
         by_month = [_values(table[months[month]], True, label, place) for month in range(1, 13)]
         time = pd.Index(assembled({"year": years, "month": np.arange(years.size) % 12 + 1}))
-        columns = {selection.variable or UNNAMED: np.array(by_month).T.ravel()}
+        series = np.array(by_month, float).T.ravel()
+        is_past = time <= time[np.isfinite(series)].max()
+        time, columns = time[is_past], {selection.variable or UNNAMED: series[is_past]}
     else:
         is_wanted = selection.variable in names
         columns = {
@@ -103,6 +123,9 @@ def _dataset(
     dim = selection.time or "time"
     dataset = _spread(columns, time.rename(dim), table[keys], label)
     dataset[dim].attrs |= {"standard_name": "time", **attrs}
+    if isinstance(periods := dataset.indexes[dim], pd.PeriodIndex):
+        edges = np.column_stack([periods.to_timestamp(), (periods + 1).to_timestamp()])
+        dataset = dataset.assign_coords({dim: edges[:, 0], f"{dim}_bnds": ((dim, "bnds"), edges)})
     return dataset.assign_attrs({NOTES_ATTRIBUTE: notes} if notes else {})
 
 
@@ -121,6 +144,8 @@ def _with_distinct_names(table: pd.DataFrame, label: str) -> pd.DataFrame:
 def _holds_dates(column: pd.Series) -> bool:
     line = column.first_valid_index()
     first = None if line is None else column[line]
+    if is_time_name(column.name) and all(map(spells_date, column.iloc[[0, -1]])):
+        return True
     return looks_like_date(first) or hasattr(first, "year")
 
 
@@ -175,6 +200,7 @@ def _time_axis(columns: pd.DataFrame) -> tuple[pd.Index, dict[str, str], tuple[s
     first, others = columns.iloc[:, 0], columns.iloc[:, 1:]
     parts = {str(date_part(name)): columns[name].to_numpy() for name in columns}
     if _holds_dates(first):
+        first = first.astype(str) if first.dtype.kind in "iu" else first
         if others.size and _holds_times_of_day(others.iloc[:, 0]):
             first, parts = first.astype(str) + " " + others.iloc[:, 0].astype(str), {}
         if hasattr(first.iloc[0], "calendar") or not (
@@ -217,6 +243,8 @@ def _numbered_axis(column: pd.Series) -> tuple[pd.Index, dict[str, str], tuple[s
         return pd.Index(assembled({"year": numbers})), {}, ()
     if are_years(numbers):
         return pd.Index(numbers), {"units": "decimal years"}, ()
+    if "stamp" in str(column.name).lower() and 1e8 < numbers.min() <= numbers.max() < 5e9:
+        return pd.Index(numbers), {"units": EPOCH}, ("Time stamps are read as Unix seconds.",)
     if "date" in str(column.name).lower() and 1e4 < numbers.min() <= numbers.max() < 1e5:
         raise DateError(
             f"{column.iloc[0]} may be a spreadsheet's count of days, from 1900 or from 1904; "
@@ -239,13 +267,15 @@ def _values(
         return column.to_numpy() if is_wanted or column.notna().any() else None
     numbers = pd.to_numeric(column.astype(object), errors="coerce")
     wrong = (numbers.isna() & column.notna()).to_numpy()
-    if not is_wanted and wrong.sum() >= numbers.notna().sum():
+    # Numbers with a unit beside each are no text to pass over.
+    is_text = not any(_DECIMAL.match(str(cell)) for cell in column.dropna().iloc[:1])
+    if not is_wanted and is_text and wrong.sum() >= numbers.notna().sum():
         return None
     if wrong.any():
         row = int(wrong.argmax())
         raise DataError(
             f"In {place(row)} of {label}, {column.iloc[row]!r} under {column.name!r} is no number. "
-            "Correct it, or leave the cell empty."
+            "Correct it, leave the cell empty, or choose another variable."
         )
     return numbers.to_numpy(float, na_value=np.nan)
 

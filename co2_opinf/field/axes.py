@@ -11,6 +11,8 @@ from co2_opinf.field.written_dates import date_part, looks_like_date
 
 # Where a Dataset that we made keeps sentences about what was reinterpreted on the way.
 NOTES_ATTRIBUTE = "co2_opinf_notes"
+# Where a time axis lists the dimensions, such as year and month, that it replaced.
+MADE_OF_ATTRIBUTE = "made_of"
 
 _ORDINARY_NAMES = {
     "time": r"(valid_?)?times?(_?counter|_?\d+)?|t|dates?|datetime|years?|months?|days?|steps?",

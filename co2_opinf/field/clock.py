@@ -14,8 +14,8 @@ from co2_opinf.field.decoding import year_stamps
 from co2_opinf.field.intervals import step_bounds
 
 _ALL_MONTHS = tuple(range(12))
-# A stray date lies further from the others than this many steps, and than half of their span.
-_STRAY_STEPS = 24
+# A stray date lies further from the others than this many steps, and this share of their span.
+_STRAY_STEPS, _STRAY_SHARE, _LONE_STRAY_SHARE = 48, 0.5, 0.1
 # Absences are a habit if chance would explain them less often than this.
 _CHANCE = 0.01
 
@@ -254,9 +254,9 @@ def refuse_strays(stamps: Floats, calendar: Calendar | None) -> None:
         return
     gaps = np.diff(stamps)
     core = gaps[few:-few]
-    far = max(core.sum() / 2, _STRAY_STEPS * np.median(core), 5 * core.max())
-    if gaps.max() > far:
-        row = int(gaps.argmax())
+    row = int(gaps.argmax())
+    share = _LONE_STRAY_SHARE if row in (0, gaps.size - 1) else _STRAY_SHARE
+    if gaps[row] > max(share * core.sum(), _STRAY_STEPS * np.median(core), 5 * core.max()):
         stray, other = (row, row + 1) if row < few else (row + 1, row)
         raise DataError(
             f"The time axis has a stray date: {label_of(stamps[stray], calendar)} lies far from "

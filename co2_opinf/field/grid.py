@@ -14,8 +14,16 @@ from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import printable
 from co2_opinf.errors import DataError
 from co2_opinf.field.areas import cell_areas, is_area
-from co2_opinf.field.axes import bounds_names, is_angle, is_horizontal, linked_names
+from co2_opinf.field.axes import (
+    MADE_OF_ATTRIBUTE,
+    bounds_names,
+    is_angle,
+    is_horizontal,
+    linked_names,
+)
+from co2_opinf.field.calendar import DAY, Calendar
 from co2_opinf.field.units import same_units
+from co2_opinf.field.written_dates import date_part
 from co2_opinf.writing import SYNTHETIC_ATTRIBUTE
 
 # opinf divides by the weights, so no cell may have none.
@@ -24,7 +32,7 @@ _LEAST_WEIGHT = 1e-9
 _NOT_A_PLACE = re.compile(
     "time|date|period|step|year|month|day|number|member|realization|run|expver", re.I
 )
-_TIME_ATTRIBUTES = ("standard_name", "long_name", "axis", "units")
+_TIME_ATTRIBUTES = ("standard_name", "long_name", "axis", "units", MADE_OF_ATTRIBUTE)
 # These describe the input's values or storage. On a forecast they would be false, or mask it.
 _STALE_ATTRIBUTES = re.compile(
     "_.*|missing_value|scale_factor|add_offset|(valid|actual)_(range|min|max)|coordinates"
@@ -143,6 +151,20 @@ class Grid:
         numbers = xr.Variable(self.space_dims, np.arange(self.size).reshape(self.shape))
         ascending = {dim: self._ascending(dim) for dim in self.space_dims}
         return numbers.isel(ascending).transpose(*sorted(self.space_dims)).values.ravel()
+
+    def date_coords(self, stamps: Floats, calendar: Calendar | None) -> dict[str, xr.Variable]:
+        """The year, month and so on of `stamps`, for a source that had those as dimensions."""
+        names = str(self.time_attrs.get(MADE_OF_ATTRIBUTE, "")).split()
+        if calendar is None or not names:
+            return {}
+        days = calendar.day_numbers(stamps)
+        parts = {"year": days // 10_000, "month": days // 100 % 100, "day": days % 100}
+        parts["hour"] = (stamps % DAY // 3600).astype(int)
+        return {
+            name: xr.Variable(self.time_dim, parts[part])
+            for name in names
+            if (part := date_part(name)) in parts
+        }
 
     def positions_in(self, other: "Grid", label: str, own_label: str) -> dict[str, Ints]:
         """Indexers that put a field on `other`, the same cells in another order, onto this.

@@ -26,7 +26,7 @@ def step_bounds(clock: "Clock", steps: Ints) -> Floats:
         return np.column_stack([_slot_starts(clock, calendar, steps + i) for i in (0, 1)])
     months = clock.step_length / (calendar.year / 12)
     is_monthly = bool(clock.month_offsets) or abs(months - round(months)) < 1e-3 * months
-    if calendar.interval:
+    if calendar.interval and not (is_monthly and _are_stamps_of_months(clock, calendar)):
         _, lower, upper = calendar.interval
         ahead = steps - _step_within(clock, lower, upper)
         if not is_monthly or (not clock.month_offsets and upper - lower == clock.step):
@@ -41,6 +41,14 @@ def step_bounds(clock: "Clock", steps: Ints) -> Floats:
     unit = min(clock.step, DAY)
     start = clock.origin // unit * unit if DAY % unit == clock.step % unit == 0 else clock.origin
     return start + clock.step * edges
+
+
+def _are_stamps_of_months(clock: "Clock", calendar: Calendar) -> bool:
+    """Averaging months into a year can leave its bounds at mid-January and mid-December."""
+    edges = np.array(calendar.interval or ())[1:]
+    turns = calendar.month_starts(calendar.month_numbers(edges + _NEAR_TURN))
+    is_short = 27 * DAY < edges[1] - edges[0] < clock.step_length - 20 * DAY
+    return bool(is_short and (edges - turns > _NEAR_TURN).any())
 
 
 def _tolerant_remainder(number: float, step: float) -> float:

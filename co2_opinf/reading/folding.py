@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from co2_opinf.field.axes import variables_along
+from co2_opinf.field.axes import MADE_OF_ATTRIBUTE, variables_along
 from co2_opinf.field.written_dates import assembled, date_part
 
 _EXPVER = "expver"
@@ -33,28 +33,37 @@ def on_one_axis(
 
     `time` is the axis that was found, which holds no dates itself.
     """
+    # One year that was picked out of many is a coordinate without a dimension.
+    picked = [n for n, c in array.coords.variables.items() if c.ndim == 0 and date_part(n)]
     beside = variables_along(array, dataset)
-    parts = {part: name for name in [*beside, *array.dims] if (part := date_part(name))}
-    has_finer = "month" in parts or "day of year" in parts
-    if not has_finer or parts.get("year") not in beside:
+    parts = {part: name for name in [*picked, *beside, *array.dims] if (part := date_part(name))}
+    if not {"month", "day of year"} & set(parts) or parts.get("year") not in (*beside, *picked):
         return array, ()
-    columns = {part: beside.get(name) for part, name in parts.items()}
+    whole = array.expand_dims([name for name in picked if name in parts.values()])
+    known = beside | dict(whole.coords.variables)
     numbers = {
-        part: xr.Variable(name, 1 + np.arange(array.sizes[name]))
-        if columns[part] is None
-        else beside[name].to_base_variable()
+        part: known[name].to_base_variable()
+        if name in known
+        else xr.Variable(name, 1 + np.arange(whole.sizes[name]))
         for part, name in parts.items()
     }
     dims = list(dict.fromkeys(numbers[part].dims[0] for part in ["year", *numbers]))
     if time is not None and time not in (*dims, *parts.values()):
         return array, ()
+    if picked and any(date_part(dim) is None for dim in dims):
+        return array, ()
+    array = whole
     if np.array_equal(numbers.get("month", []), np.arange(12)):
         numbers["month"] = numbers["month"] + 1
     sizes = {dim: array.sizes[dim] for dim in dims}
     flat = {part: number.set_dims(sizes).values.ravel() for part, number in numbers.items()}
     note = f"Dates were made of {' and '.join(map(str, parts.values()))}."
     if len(dims) == 1:
-        return array.assign_coords(time=(dims[0], assembled(flat))), (note,)
+        dates = assembled(flat)
+        # Months may only label the finer steps of an axis with numbers of its own.
+        if time in array.indexes and np.unique(dates).size < dates.size:
+            return array, ()
+        return array.assign_coords(time=(dims[0], dates)), (note,)
     # A dimension of days is as long in February as in March.
     day = "day" if "month" in flat else "day of year"
     firsts = assembled({part: each for part, each in flat.items() if part != day})
@@ -67,7 +76,8 @@ def on_one_axis(
     )
     stacked = stacked.stack(time=dims, create_index=False).transpose("time", ...)
     rows = _without_padding(stacked, rows, len(dates) // sizes[dims[0]])
-    return stacked.isel(time=rows).assign_coords(time=dates[rows]), (note,)
+    axis = xr.Variable("time", dates[rows], {MADE_OF_ATTRIBUTE: " ".join(map(str, dims))})
+    return stacked.isel(time=rows).assign_coords(time=axis), (note,)
 
 
 def _without_padding(array: xr.DataArray, rows: np.ndarray, per_year: int) -> np.ndarray:

@@ -92,6 +92,12 @@ def test_empty_or_stale_bounds_are_passed_over(bounds):
     assert_edges(clock, pd.date_range("2000", periods=31).values)
 
 
+def test_a_year_whose_bounds_are_the_stamps_of_its_months_is_the_whole_year():
+    years = pd.date_range("2000", periods=21, freq="YS")
+    first, middle, last = (years[:-1] + pd.Timedelta(days=days) for days in (15, 182, 349))
+    assert_edges(clock_of(middle, np.column_stack([first, last])), years.values)
+
+
 def test_a_run_that_begins_with_an_empty_interval():
     clock = clock_of(np.arange(30), np.r_[0, 0:30], units="days since 2000-01-02")
     assert_edges(clock, pd.date_range("2000", periods=40).values)
@@ -159,7 +165,7 @@ def test_outages_are_no_habit(step, seed):
 
 
 @pytest.mark.parametrize("step", ["h", "D", "MS"])
-@pytest.mark.parametrize(("stray", "way_out"), [("1900-01-01", "start="), ("2091-01-01", "end=")])
+@pytest.mark.parametrize(("stray", "way_out"), [("1900-01-01", "start="), ("2035-01-01", "end=")])
 def test_a_stray_date_is_named(step, stray, way_out):
     dates = pd.date_range("2010", periods=200, freq=step).union([pd.Timestamp(stray)])
     with pytest.raises(Error, match=f"stray date: {stray}.*{way_out}"):

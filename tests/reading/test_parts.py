@@ -128,6 +128,27 @@ def test_year_and_month_as_dimensions(tmp_path, monkeypatch, months, most_loaded
     assert_is_field(tmp_path / "a.nc", 31)
 
 
+def test_the_parts_of_dates_can_label_other_steps():
+    coords = {"Year": [2000, 2001], "month": np.arange(1, 13)}
+    part = part_of(xr.DataArray(np.ones((2, 12)), coords, name="v"))
+    labels = part.grid.date_coords(part.stamps[11:13], part.calendar)
+    assert {name: list(each.values) for name, each in labels.items()} == {
+        "Year": [2000, 2001],
+        "month": [12, 1],
+    }
+
+
+def test_one_year_or_month_that_was_picked_out():
+    field = xr.DataArray(
+        np.ones((3, 12, 2)),
+        {"year": [2000, 2001, 2002], "month": range(1, 13)},
+        ("year", "month", "x"),
+        "v",
+    )
+    np.testing.assert_array_equal(dates_of(field.sel(year=2001)), MONTHS[12:24])
+    np.testing.assert_array_equal(dates_of(field.sel(year=2001, month=2)), MONTHS[13:14])
+
+
 def test_days_that_a_month_lacks_are_dropped():
     coords = {"year": [2000], "month": [1, 2, 3], "day": np.arange(1, 32)}
     field = xr.DataArray(np.ones((1, 3, 31)), coords, name="v")
@@ -153,7 +174,7 @@ def test_final_values_of_era5_come_before_preliminary_ones(tmp_path, monkeypatch
 def test_the_user_names_the_time_axis():
     field = FIELD.rename(time="init").expand_dims(time=MONTHS[:2])
     assert part_of(field, time="init").grid.time_dim == "init"
-    with pytest.raises(Error, match="no axis 'start'.*init"):
+    with pytest.raises(Error, match=r"no axis 'start'.*init"):
         part_of(field, time="start")
 
 

@@ -24,6 +24,7 @@ _TIME_WORDS = re.compile(
     r"|yyyymm(dd)?|dec(imal)?.?(date|year|time)|(date|year|time).?dec(imal)?|decimal",
     re.IGNORECASE,
 )
+_ALSO_QUANTITIES = re.compile(r"t|mm|mn|dd|hh|(month|day|hour|minute|second|step)s", re.I)
 _PLACE_WORDS = re.compile(r"[xy]|p?lev(el)?|depth|(station|site|cell)(.?id)?|id|member|run", re.I)
 _BOUNDS_NAME = re.compile(r"(.*_)?(bnds|bounds?|vertices)(_.*)?", re.IGNORECASE)
 _LENGTH_UNITS = re.compile(r"k?m|(kilo)?met(er|re)s?|ft|feet", re.IGNORECASE)
@@ -51,17 +52,17 @@ def candidate_variables(dataset: xr.Dataset, time: str | None = None) -> list[Ha
         for link in _LINKS
         for name in linked_names(variable, link)
     }
-    ranks = {
-        name: array.ndim
+    axes = {
+        name: find_time(array, dataset, time)
         for name, array in dataset.data_vars.items()
         if array.dtype.kind in "fiu"
         and name not in describing
         and not _BOUNDS_NAME.fullmatch(str(name))
-        and find_time(array, dataset, time) not in (None, name)
     }
+    names = [name for name, axis in axes.items() if axis is not None and name not in axes.values()]
     # Beside gridded variables, one number per step is bookkeeping.
-    gridded = [name for name, rank in ranks.items() if rank > 1]
-    return gridded or [name for name in ranks if not (is_time_name(name) or date_part(name))]
+    gridded = [name for name in names if dataset.variables[name].ndim > 1]
+    return gridded or [name for name in names if not is_only_time_name(name)] or names
 
 
 def find_time(array: xr.DataArray, dataset: xr.Dataset, time: str | None = None) -> Hashable | None:
@@ -114,7 +115,11 @@ def find_time(array: xr.DataArray, dataset: xr.Dataset, time: str | None = None)
     along = axes[found].dims if found is not None else ()
     beside = {name: other for name, other in beside.items() if along in ((), other.dims)}
     dated = (name for name, other in beside.items() if holds_dates(name, other))
-    named = (name for name in beside if is_time_name(name) and found not in coords)
+    named = (
+        name
+        for name, other in beside.items()
+        if found not in coords and is_time_name(name) and _is_sorted(other)
+    )
     return next(dated, next(named, found))
 
 
@@ -170,6 +175,11 @@ def is_time_name(name: Hashable) -> bool:
     return _is_named(name, "time") or _TIME_WORDS.fullmatch(str(name)) is not None
 
 
+def is_only_time_name(name: Hashable) -> bool:
+    """Whether `name` says when, and is not also one for a temperature, a count or a length."""
+    return bool(is_time_name(name) or date_part(name)) and not _ALSO_QUANTITIES.fullmatch(str(name))
+
+
 def is_place_name(name: Hashable) -> bool:
     """Whether a column called `name` says where, or of which run."""
     return bool(
@@ -191,6 +201,11 @@ def _is_declared(variable: xr.Variable, axis: str) -> bool:
 def is_dated(axis: xr.Variable) -> bool:
     """Whether its type or its units say that `axis` holds dates."""
     return axis.dtype.kind == "M" or " since " in str(axis.attrs.get("units", "")).lower()
+
+
+def _is_sorted(variable: xr.Variable) -> bool:
+    index = variable.to_index()
+    return index.is_monotonic_increasing or index.is_monotonic_decreasing
 
 
 def _is_date(value: object) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from co2_opinf.arrays import Flags, Floats, Ints
@@ -182,6 +183,7 @@ class Clock:
         is_habit = np.ptp(months) >= (12 if len(seen) <= 7 else 23)
         clock = replace(self, season=seen) if is_habit else self
         if self.step_length <= DAY and DAY % self.step == 0:
+            clock = replace(clock, times_of_day=(), weekdays=())
             clock = replace(clock, times_of_day=clock._habit("times_of_day", steps))
             clock = replace(clock, weekdays=clock._habit("weekdays", steps))
         return clock
@@ -199,19 +201,16 @@ class Clock:
     def _habit(self, habit: str, steps: Ints) -> tuple[int, ...]:
         """The phases of `steps`, if they pass others over too often for chance; else empty."""
         span = np.arange(steps.min(), steps.max() + 1)
-        span = span[replace(self, **{habit: ()}).in_season(span)]  # type: ignore[arg-type]
+        span = span[self.in_season(span)]
         offered, seen = self._phases(habit, span), np.unique(self._phases(habit, steps))
         is_absent = ~np.isin(offered, seen)
-        # An outage passes a phase over once; a habit does so day after day, or week after week.
-        _, days = np.unique(
-            self.stamps(span[is_absent]) // DAY + offered[is_absent] * 1e9, return_index=True
-        )
-        absent, times = np.unique(offered[is_absent][days], return_counts=True)
-        if absent.size == 0 or times.max() < 2:
+        if not is_absent.any():
             return ()
+        # An outage passes a phase over on one day; a habit does so day after day, or every week.
+        days = pd.Series(self.stamps(span[is_absent]) // DAY).groupby(offered[is_absent]).nunique()
         missed = 1 - steps.size / (np.count_nonzero(~is_absent) + 1)
-        by_chance = (seen.size + absent.size) * missed ** times.max()
-        return tuple(seen.tolist()) if by_chance < _CHANCE else ()
+        by_chance = (seen.size + days.size) * missed ** days.max()
+        return tuple(seen.tolist()) if days.max() > 1 and by_chance < _CHANCE else ()
 
     def _nearest(self, stamps: Floats) -> Ints:
         return np.round((stamps - self.stamps(np.array([0]))[0]) / self.step_length).astype(int)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from co2_opinf.errors import DataError
-from co2_opinf.field.axes import is_time_name
+from co2_opinf.field.axes import is_only_time_name, is_time_name
 from co2_opinf.field.written_dates import date_part, looks_like_date
 
 # In order of preference: a comma may be a decimal mark, and a space may lie within a date.
@@ -54,7 +54,7 @@ def read_delimited(path: Path, time: str | None) -> pd.DataFrame:
         _require_full_rows(body, layout, path)
     mark = _usual_mark(layout)
     # As numbers, 2024.10 and 2024.1 would be one month.
-    dated = [i for i, name in enumerate(names) if name == time or is_time_name(name)]
+    dated = [i for i, name in enumerate(names) if name == time or is_only_time_name(name)]
     try:
         table = pd.read_csv(
             io.StringIO("\n" * layout.first + re.sub(r'\n"?#(?!N/A).*', "\n", body)),
@@ -200,7 +200,7 @@ def _with_numbers(table: pd.DataFrame, mark: str, path: Path) -> pd.DataFrame:
             sample = column.dropna()
             sample = sample.iloc[:: len(sample) // _LINES_SURVEYED + 1]
             sample = sample[~sample.astype(str).str.strip().str.lower().isin(_BLANKS)]
-            is_dated = is_time_name(column.name) or any(map(looks_like_date, sample[:3]))
+            is_dated = is_only_time_name(column.name) or any(map(looks_like_date, sample[:3]))
             if not is_dated and 2 * sum(map(is_number, sample)) >= len(sample):
                 written[position] = _bare(column.dropna())
     has_fractions = any(c.dtype.kind == "f" and (c % 1 > 0).any() for c in columns)

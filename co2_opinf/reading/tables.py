@@ -11,21 +11,17 @@ import pandas as pd
 import xarray as xr
 
 from co2_opinf.errors import DataError
-from co2_opinf.field.axes import NOTES_ATTRIBUTE, is_place_name, is_time_name
-from co2_opinf.field.calendar import EPOCH
+from co2_opinf.field.axes import NOTES_ATTRIBUTE, is_place_name
 from co2_opinf.field.written_dates import (
     DateError,
     are_years,
     assembled,
-    date_part,
-    looks_like_date,
     month_of,
-    read_dates,
-    spells_date,
 )
 from co2_opinf.reading.delimited import is_number, read_delimited
 from co2_opinf.reading.parts import UNNAMED
 from co2_opinf.reading.selection import NOTHING_SAID, Selection
+from co2_opinf.reading.table_dates import says_when, time_axis, time_columns
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -87,19 +83,20 @@ def _dataset(
 ) -> xr.Dataset:
     """`table`, whose columns `levels` were its index; `place` names a row in a message."""
     table = _with_distinct_names(table, label)
-    used = _time_columns(table, levels, selection.time, label)
+    offered = [name for name in table if name != selection.variable or name in levels]
+    used = time_columns(table[offered], levels, selection.time, label)
     try:
-        time, attrs, notes = _time_axis(table[used])
+        time, attrs, notes = time_axis(table[used])
     except DateError as error:
         raise DataError(f"In {place(error.row)} of {label}, {error}.") from None
     others = [
         name
         for name in table.columns
-        if name not in used and (name == selection.variable or not _says_when(table[name]))
+        if name not in used and (name == selection.variable or not says_when(table[name]))
     ]
     keys = [name for name in others if name in levels and len(levels) > 1]
-    if not keys and time.has_duplicates:
-        keys = [name for name in others if name != selection.variable and _is_key(table[name])]
+    if not keys and 3 * time.nunique() <= 2 * len(time):
+        keys = _keys(table[[name for name in others if name != selection.variable]], time)
     names = [name for name in others if name not in (*keys, *levels)]
     is_yearly = len(used) == 1 and are_years(table[used[0]].to_numpy())
     months = {month_of(name): name for name in names if month_of(name)}
@@ -141,116 +138,27 @@ def _with_distinct_names(table: pd.DataFrame, label: str) -> pd.DataFrame:
     return table.iloc[:, 1:] if is_count and (first.diff().iloc[1:] == 1).all() else table
 
 
-def _holds_dates(column: pd.Series) -> bool:
-    line = column.first_valid_index()
-    first = None if line is None else column[line]
-    if is_time_name(column.name) and all(map(spells_date, column.iloc[[0, -1]])):
-        return True
-    return looks_like_date(first) or hasattr(first, "year")
-
-
-def _says_when(column: pd.Series) -> bool:
-    return bool(is_time_name(column.name) or date_part(column.name) or _holds_dates(column))
-
-
-def _time_columns(
-    table: pd.DataFrame, levels: list[str], time: str | None, label: str
-) -> list[str]:
-    """The columns that together give each row's time."""
-    names = list(table.columns)
-    parts = {part: name for name in names[::-1] if (part := date_part(name))}
-    has_year = (
-        "year" in parts and not (pd.to_numeric(table[parts["year"]], errors="coerce") % 1).any()
+def _keys(table: pd.DataFrame, time: pd.Index) -> list[str]:
+    """The fewest columns that tell the rows of a date apart, and those that describe them."""
+    codes = pd.DataFrame(
+        {name: pd.factorize(table[name])[0] for name in table if _is_key(table[name])}
     )
-    if time is not None and time not in names:
-        raise DataError(f"There is no column {time!r} in {label}. Choose from: {', '.join(names)}.")
-    dated = [name for name in names if time in (None, name) and _holds_dates(table[name])]
-    if dated:
-        chosen = max(dated, key=lambda name: (name in levels, is_time_name(name)))
-        hours = [name for name in names if _holds_times_of_day(table[name])]
-        within_day = [parts[part] for part in ("hour", "minute", "second") if part in parts]
-        return [chosen, *(hours[:1] or within_day)]
-    if has_year and time in (None, parts["year"]):
-        finer = [name for name in names if is_time_name(name) and not date_part(name)]
-        if len(parts) > 1 or not finer or not table[parts["year"]].duplicated().any():
-            return list(parts.values())
-        return finer[:1]
-    named = [time] if time else [name for name in names if is_time_name(name)]
-    first = table[names[0]]
-    if not named and (names[0] in levels or (are_years(first.to_numpy()) and first.is_unique)):
-        named = names[:1]
-    if not named:
-        raise DataError(
-            f"No column of {label} holds dates or years. Name the one to use with time= (--time): "
-            f"{', '.join(names)}."
+    varying = [str(name) for name in codes if codes[name].any()]
+    codes[""] = pd.factorize(time)[0]
+
+    def count(*names: str) -> int:
+        return len(codes.drop_duplicates(list(names)))
+
+    keys: list[str] = []
+    while len(keys) < len(varying):
+        best = max(
+            (name for name in varying if name not in keys),
+            key=lambda name: (count("", *keys, name), -count(name)),
         )
-    return named[:1]
-
-
-def _holds_times_of_day(column: pd.Series) -> bool:
-    hour, colon, _ = str(column.iloc[0]).strip().partition(":")
-    return bool(colon) and hour.isdigit() and len(hour) <= 2
-
-
-def _time_axis(columns: pd.DataFrame) -> tuple[pd.Index, dict[str, str], tuple[str, ...]]:
-    """The time of each row, attributes that say how to read it, and notes."""
-    undated = columns.isna().any(axis=1).to_numpy()
-    if undated.any():
-        raise DateError("there is no date; add it, or delete the row", int(undated.argmax()))
-    first, others = columns.iloc[:, 0], columns.iloc[:, 1:]
-    parts = {str(date_part(name)): columns[name].to_numpy() for name in columns}
-    if _holds_dates(first):
-        first = first.astype(str) if first.dtype.kind in "iu" else first
-        if others.size and _holds_times_of_day(others.iloc[:, 0]):
-            first, parts = first.astype(str) + " " + others.iloc[:, 0].astype(str), {}
-        if hasattr(first.iloc[0], "calendar") or not (
-            isinstance(first.iloc[0], str) or others.size
-        ):
-            return pd.Index(first), {}, ()
-        dates, zone, notes = read_dates(pd.Index(first))
-        if others.size and parts:
-            within_day: dict[str, Any] = {
-                p: parts[p] for p in ("hour", "minute", "second") if p in parts
-            }
-            since_1970 = assembled({"year": np.array([1970]), **within_day})
-            is_whole_days = (dates == dates.astype("M8[D]")).all()
-            dates = dates + is_whole_days * (since_1970 - np.datetime64(0, "s"))
-        index = pd.DatetimeIndex(dates)
-        return (index.tz_localize("UTC").tz_convert(zone), {}, ()) if zone else (index, {}, notes)
-    if others.size:
-        if "day" in parts and "month" not in parts:
-            parts.setdefault("day of year", parts.pop("day"))
-        return pd.Index(assembled(parts)), {}, ()
-    if first.dtype.kind == "m":
-        return pd.Index(first), {}, ()
-    return _numbered_axis(first)
-
-
-def _numbered_axis(column: pd.Series) -> tuple[pd.Index, dict[str, str], tuple[str, ...]]:
-    text = column.astype(str).str.strip() if column.dtype.kind == "O" else None
-    if text is not None:
-        for form in (r"\d{4}\.(0[1-9]|1[0-2])", r"\d\d?\.\d{4}"):
-            if text.str.fullmatch(form).all() and text.str.contains(r"\.1[12]$|^1[12]\.").any():
-                return pd.Index(read_dates(pd.Index(text.str.replace(".", "/"))).values), {}, ()
-    plain = column if text is None else text.str.replace(",", ".")
-    numbers = pd.to_numeric(plain, errors="coerce").to_numpy(float, na_value=np.nan)
-    if np.isnan(numbers).any():
-        row = int(np.isnan(numbers).argmax())
-        raise DateError(f"{column.iloc[row]!r} is no date; write dates as YYYY-MM-DD", row)
-    is_whole = not (numbers % 1).any()
-    is_called_year = date_part(column.name) == "year" and numbers.min() >= 1 and numbers.max() < 1e4
-    if is_whole and (are_years(numbers) or (is_called_year and numbers.max() > 1000)):
-        return pd.Index(assembled({"year": numbers})), {}, ()
-    if are_years(numbers):
-        return pd.Index(numbers), {"units": "decimal years"}, ()
-    if "stamp" in str(column.name).lower() and 1e8 < numbers.min() <= numbers.max() < 5e9:
-        return pd.Index(numbers), {"units": EPOCH}, ("Time stamps are read as Unix seconds.",)
-    if "date" in str(column.name).lower() and 1e4 < numbers.min() <= numbers.max() < 1e5:
-        raise DateError(
-            f"{column.iloc[0]} may be a spreadsheet's count of days, from 1900 or from 1904; "
-            "format the column as dates, YYYY-MM-DD"
-        )
-    return pd.Index(numbers), {}, ()
+        if count("", *keys, best) == count("", *keys):
+            break
+        keys.append(best)
+    return [name for name in varying if keys and count(*{*keys, name}) == count(*keys)]
 
 
 def _is_key(column: pd.Series) -> bool:
@@ -263,8 +171,8 @@ def _values(
     column: pd.Series, is_wanted: bool, label: str, place: Callable[[int], str]
 ) -> np.ndarray[Any, Any] | None:
     """A column as numbers, or None for one of text or of nothing that was not asked for."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub":
-        return column.to_numpy() if is_wanted or column.notna().any() else None
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubc":
+        return (column + 0).to_numpy() if is_wanted or column.notna().any() else None
     numbers = pd.to_numeric(column.astype(object), errors="coerce")
     wrong = (numbers.isna() & column.notna()).to_numpy()
     # Numbers with a unit beside each are no text to pass over.

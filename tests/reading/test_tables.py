@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from co2_opinf import Error
+from co2_opinf.field.axes import candidate_variables
 from co2_opinf.reading.parts import UNNAMED, array_part
 from co2_opinf.reading.selection import Selection
 from co2_opinf.reading.tables import from_pandas, read_table
@@ -148,6 +149,23 @@ def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
 def test_one_column_shows_the_decimal_mark_of_another(read, row):
     table = read(row[4].join(["year", "a", "b"]) + "\n" + row)
     assert (table["a"].item(), table["b"].item()) == (1234, 5.67)
+
+
+@pytest.mark.parametrize("name", ["T", "mm", "days", "hours", "dd"])
+def test_a_quantity_may_be_named_like_a_part_of_dates(read, name):
+    for table in (
+        read(lines("{t.year},{t.month},{v}", f"year,month,{name}")),
+        read(lines("{t:%Y-%m-%d},{v}", f"date,{name}")),
+        from_pandas(SERIES.rename(name)),
+    ):
+        assert candidate_variables(table) == [name]
+        assert_series(table, name=name)
+
+
+def test_a_flag_does_not_split_a_station(read):
+    rows = [f"{2000 + i // 2},{'xyy'[i % 3]},{'ab'[i % 2]},{i}" for i in range(12)]
+    field = read("\n".join(["year,flag,site,v", *rows]))["v"]
+    np.testing.assert_array_equal(field, np.arange(12).reshape(6, 2))
 
 
 def test_the_user_names_the_time_column(read):

@@ -19,7 +19,7 @@ from co2_opinf.opinf_parts.snapshots import range_scale
 STABILITY_MARGIN = 5.0
 
 _FASTEST_GROWTH = 1.5
-_LEEWAY = 0.5
+_LEEWAY = 0.75
 # A forecast that runs away within this share of the training's length has no sound step at all.
 _TRIAL_SHARE = 0.05
 
@@ -112,7 +112,7 @@ class Paper(Forecaster):
         The training data scatters about its trend, a straight line of latent states. A forecast
         may go along that line, at up to 1.5 times the trend's pace, and stray from it by::
 
-            max(scatter, start's distance) + max(largest, start's distance) / 2
+            max(scatter, start's distance) + 0.75 max(largest, start's distance)
 
         where `largest` is the largest latent variable in training.
         """

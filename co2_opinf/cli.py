@@ -15,8 +15,9 @@ import click
 import co2_opinf
 from co2_opinf.checks import printable
 from co2_opinf.marks import REPORT, is_ours
-from co2_opinf.reading.finding import find_files
-from co2_opinf.writing import check_destination
+from co2_opinf.reading.finding import Files
+from co2_opinf.reading.selection import Column
+from co2_opinf.writing import check_destination, check_figure_destination, save_figure
 
 if TYPE_CHECKING:
     from co2_opinf.experiment.result import Result
@@ -64,15 +65,98 @@ def _assignments(
     return {name: _number_or_text(value) for name, value in (text.split("=", 1) for text in texts)}
 
 
+def _columns(
+    ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, Column] | None:
+    columns = {}
+    for name, _, source in (text.partition("=") for text in texts):
+        if not (name and source) or name in columns:
+            raise click.BadParameter(f"write {option.metavar}, with each name once.")
+        path, _, variable = source.rpartition(":")
+        # A colon may also be part of the path, as after a drive's letter.
+        is_path = len(path) < 2 or "\\" in variable or Path(source).expanduser().exists()
+        columns[name] = Column(source, None) if is_path else Column(path, variable)
+    return columns or None
+
+
+def _pair(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None or text.lower() == "none":
+        return text and (None, None)
+    try:
+        low, high = (
+            None if end.strip().lower() in ("", "none") else float(end) for end in text.split(",")
+        )
+    except ValueError:
+        raise click.BadParameter(
+            "write LOW,HIGH such as 0,1; leave out a side that has no bound."
+        ) from None
+    return low, high
+
+
+def _region(ctx: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None or text == "all":
+        return text
+    if "=" not in text or Path(text).exists():
+        return Column(text, None)
+    ranges = (part.partition("=")[::2] for part in text.split(","))
+    return {
+        name.strip(): [_number_or_text(end.strip()) for end in ends.split(":")]
+        for name, ends in ranges
+    }
+
+
+def _one_or_list(ctx: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    return list(values) if len(values) > 1 else next(iter(values), None)
+
+
 _dates = _options(
     click.option("--start", metavar=_DATE, help="First month or day."),
     click.option("--end", metavar=_DATE, help="Last month or day, which is included."),
 )
-_field = _options(
-    click.option("--variable", metavar="NAME", help="Needed only if the files hold several."),
-    _dates,
+_reading = _options(
+    click.option("--time", metavar="NAME", help="The time axis, if it cannot be found."),
     click.option(
-        "--modes", type=int, help="POD modes. Default: 5 for paper, validated for anomaly."
+        "--missing",
+        type=float,
+        multiple=True,
+        callback=_one_or_list,
+        help="A flag for missing values, such as -9999; repeatable.",
+    ),
+    click.option(
+        "--predictor",
+        "predictors",
+        multiple=True,
+        metavar="NAME=FILE[:VARIABLE]",
+        callback=_columns,
+        help="A field or series that is known up to the start; repeatable.",
+    ),
+    click.option(
+        "--forcing",
+        multiple=True,
+        metavar="NAME=FILE[:VARIABLE]",
+        callback=_columns,
+        help="A series that is known for the future too; repeatable.",
+    ),
+)
+_field = _options(
+    click.option(
+        "--variable",
+        metavar="NAME",
+        multiple=True,
+        callback=_one_or_list,
+        help="Needed if the files hold several; repeat it for one model of several.",
+    ),
+    _dates,
+    _reading,
+    click.option("--runs", metavar="DIM", help="A dimension of independent runs."),
+    click.option(
+        "--bounds",
+        metavar="LOW,HIGH",
+        callback=_pair,
+        help="What the variable can be, such as 0,1 or 0, or none. Default: found.",
+    ),
+    click.option(
+        "--modes", type=int, help="POD modes. Default: 5 for paper, up to 16 for anomaly."
     ),
     click.option("--period", type=float, help="Steps in a cycle, for a time axis without dates."),
 )
@@ -86,7 +170,7 @@ _results = click.option(
 def main() -> None:
     """Operator Inference forecasts of global CO2 and other gridded climate fields.
 
-    A SOURCE is a netCDF file, a folder of them, a glob or a Zarr store.
+    A SOURCE is a netCDF, GRIB or CSV file, a folder of them, a glob or a Zarr store.
     """
 
 
@@ -95,8 +179,10 @@ def main() -> None:
 def demo(out: str | None) -> None:
     """Run the whole job offline, on synthetic CO2."""
     _check_results(out)
-    result = co2_opinf.run_experiment(co2_opinf.synthetic_xco2())
-    _present(replace(result, command="co2-opinf demo"), out)
+    from co2_opinf.experiment.result import Result, experiment_of
+
+    experiment = experiment_of(co2_opinf.run_experiment(co2_opinf.synthetic_xco2()))
+    _present(Result(replace(experiment, command="co2-opinf demo")), out)
 
 
 @main.command()
@@ -118,6 +204,7 @@ def download(start: str | None, end: str | None) -> None:
 @click.option(
     "--train", metavar="T", help="Steps to train on: a count, a fraction, or the last date."
 )
+@click.option("--refit", type=int, metavar="N", help="Fit again every N steps after training ends.")
 @click.option(
     "--method", "methods", multiple=True, metavar="NAME", help="Run only this one; repeatable."
 )
@@ -144,8 +231,8 @@ def run(
 ) -> None:
     """Train on the first part of a field; score on the rest.
 
-    The methods are paper, anomaly, persistence, climatology, trend and damped. Without a SOURCE,
-    this is the paper's experiment on the OCO-2 record, which it downloads.
+    The methods are paper, anomaly, persistence, climatology, trend, damped, drift and, with
+    forcing, scaling. Without a SOURCE, this is the paper's experiment on the OCO-2 record, which it downloads.
     """
     _check_results(out)
     settings: dict[str, dict[str, Any]] = {}
@@ -179,11 +266,12 @@ def run(
 @click.option("--out", required=True, metavar="FILE", help="The model file to write.")
 def fit(sources: tuple[str, ...], fixed: dict[str, Any], out: str, **options: Any) -> None:
     """Fit one method to all of a field, and save the model."""
-    from co2_opinf.methods.catalogue import planner
+    from co2_opinf.methods.catalogue import method_with
 
-    _check_output(out, sources)
+    drivers = [*(options["predictors"] or {}).values(), *(options["forcing"] or {}).values()]
+    _check_output(out, (*sources, *(each.path for each in drivers)))
     settings = {name.removeprefix(f"{options['method']}."): value for name, value in fixed.items()}
-    planner(options["method"], None, settings)
+    method_with(options["method"], None, settings)
     with _cluster():
         model = co2_opinf.fit(sources, **(options | settings))
     model.save(out)
@@ -202,30 +290,77 @@ def fit(sources: tuple[str, ...], fixed: dict[str, Any], out: str, **options: An
 )
 @click.option("--members", type=int, help="Size of an ensemble.")
 @click.option("--seed", default=0, show_default=True, help="Seed of the ensemble.")
-@click.option("--out", required=True, metavar="FILE", help="The netCDF file to write.")
+@click.option("--terciles", is_flag=True, help="Odds of each third of the training climate.")
+@click.option(
+    "--region",
+    metavar="REGION",
+    callback=_region,
+    help="Mean over 'all', ranges such as lat=30:60,lon=190:240, or a netCDF mask.",
+)
+@click.option(
+    "--mean-over", type=click.Choice(["month", "season", "year"]), help="Mean of each whole one."
+)
+@click.option("--anomalies", is_flag=True, help="Departures from the training climatology.")
+@_reading
+@click.option("--out", metavar="FILE", help="The netCDF file to write.")
+@click.option("--plot", metavar="FILE", help="A figure to write: .png, .svg or .pdf.")
 def forecast(
     model_file: str,
     initial: tuple[str, ...],
     quantiles: tuple[float, ...],
-    out: str,
+    out: str | None,
+    plot: str | None,
     **options: Any,
 ) -> None:
-    """Forecast with a saved model."""
+    """Forecast with a saved model. A few values, as of a region, are printed too."""
+    from co2_opinf.field.output import ABOUT
+    from co2_opinf.model import contents_of
+    from co2_opinf.presentation.announcement import announcement
+
+    if out is None and plot is None:
+        raise click.UsageError("Give --out FILE, --plot FILE or both.")
     model = co2_opinf.load_model(model_file)
-    check_destination(out, [model_file, *model.sources])
-    _check_output(out, initial)
-    values = model.forecast(
-        initial=initial or None, quantiles=sorted(set(quantiles)) or None, **options
-    )
-    model.write_forecast(values, out)
-    synthetic = " of SYNTHETIC data" if model.frame.grid.is_synthetic else ""
-    _say(f"Saved {out}: a forecast{synthetic} with sizes {dict(values.sizes)}")
+    contents, inputs = contents_of(model), [model_file]
+    if isinstance(options["region"], Column):
+        inputs.append(options["region"].path)
+        options["region"] = _mask(options["region"].path)
+    inputs += contents.sources
+    if out:
+        check_destination(out, inputs)
+        _check_output(out, initial)
+    if plot:
+        check_figure_destination(plot, inputs)
+    options |= {"initial": initial or None, "quantiles": sorted(set(quantiles)) or None}
+    values = model.forecast(**options)
+    if out:
+        model.write_forecast(values, out)
+    if plot:
+        save_figure(
+            co2_opinf.plot_forecast(model, **options),
+            plot,
+            [*inputs, *values.encoding[ABOUT].sources],
+        )
+    _say(announcement(contents, values, [name for name in (out, plot) if name]))
+
+
+def _mask(path: str) -> Any:
+    from co2_opinf.reading.formats import open_file
+    from co2_opinf.reading.selection import NOTHING_SAID
+
+    if not Path(path).expanduser().exists():
+        raise click.BadParameter(
+            f"{path} is not 'all', ranges such as lat=30:60, or a file.", param_hint="--region"
+        )
+    masks = open_file(Path(path).expanduser(), NOTHING_SAID).data_vars
+    if len(masks) != 1:
+        raise click.BadParameter(f"{path} must hold one variable, the mask.", param_hint="--region")
+    return next(iter(masks.values())).load()
 
 
 def _check_output(out: str, sources: tuple[str, ...]) -> None:
     """Refuse `out` before the work. Whether a file of ours is an input shows only on reading."""
     if sources and not is_ours(Path(out).expanduser()):
-        check_destination(out, find_files(sources))
+        check_destination(out, [*(files := Files(sources)).paths, *files.tables])
     else:
         check_destination(out)
 

@@ -1,67 +1,62 @@
 """A fitted model, as users hold it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from html import escape
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from co2_opinf import model_file
-from co2_opinf.arrays import Floats, Ints
-from co2_opinf.checks import real_number, whole_number
-from co2_opinf.errors import DataError, DivergenceError, SettingError
-from co2_opinf.field.labelling import labelled
-from co2_opinf.field.lazy import computed_values
-from co2_opinf.field.output import write_field
-from co2_opinf.field.steps import rows_at
-from co2_opinf.methods.anomaly.forecaster import Anomaly
-from co2_opinf.methods.expansion import Expansion, grid_values, member_values, quantile_values
-from co2_opinf.methods.start import Start
-from co2_opinf.reading.matrix import Matrix
-from co2_opinf.reading.opening import Source, open_record
-from co2_opinf.reading.record import Record
-from co2_opinf.reading.selection import Selection
+from co2_opinf.checks import printable
+from co2_opinf.field.output import write_forecast
+from co2_opinf.forecasting.contents import Contents, Variable
+from co2_opinf.forecasting.outlook import Outlook, targets_after
+from co2_opinf.forecasting.question import Question
+from co2_opinf.model_file import storage
+from co2_opinf.reading.opening import Source
 from co2_opinf.writing import Destination
 
-MAX_STEPS = 1_000_000
-MAX_MEMBERS = 10_000
-MAX_MEMBER_STEPS = 5_000_000
 
-# A field that lies wholly this many training ranges away is in other units.
-_RANGES_AWAY = 4
-_INITIAL_FILES = "initial_files"
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Model(model_file.Contents):
+class Model:
     """A fitted method, from `fit`, `load_model` or ``result.models``.
 
-    Attributes
-    ----------
-    method : str
-    settings : dict
-        What was chosen, or set.
-    provenance : dict
-        Where the data came from, the training period, and the libraries' versions.
+    In a model of several variables, `provenance`, `bounds`, `energy`, `modes` and `rom` are
+    dictionaries by variable, and so is each of the `settings`.
     """
 
-    @property
-    def energy(self) -> Floats:
-        """(r,) each mode's share of the variance; for `anomaly`, of the weighted anomalies."""
-        return self.forecaster.pod[1].copy()
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
 
     @property
-    def modes(self) -> xr.DataArray:
+    def method(self) -> str:
+        return self._contents.method
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was chosen, or set. Given to `fit` with the same data, they make the same model."""
+        return self._contents.settings
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """Where the data came from, what was masked or left out, and the libraries' versions."""
+        return self._each(lambda own: own.provenance)
+
+    @property
+    def bounds(self) -> Any:
+        """The lowest and highest value that a forecast can have; None where there is no limit."""
+        return self._each(lambda own: own.bounds.plain)
+
+    @property
+    def energy(self) -> Any:
+        """(r,) each mode's share of the variance; for `anomaly`, of the weighted anomalies."""
+        return self._each(lambda own: own.forecaster.pod[1].copy())
+
+    @property
+    def modes(self) -> Any:
         """The POD modes on the grid, along a dimension ``mode`` that counts from 1."""
-        grid = self.frame.grid
-        maps = self.forecaster.pod[0]
-        coords = {**grid.coords.coords, "mode": 1 + np.arange(len(maps))}
-        values = self.frame.on_grid(maps.copy()).reshape(len(maps), *grid.shape)
-        return xr.DataArray(values, coords, ("mode", *grid.space_dims), name="modes")
+        return self._each(_modes_on_grid)
 
     @cached_property
     def rom(self) -> Any:
@@ -70,7 +65,30 @@ class Model(model_file.Contents):
         Its state is the flattened field without the cells that were left out. Its time is in
         years (or cycles; or else steps) and ``rom.ddt_estimator.time_domain`` is the training's.
         """
-        return self.forecaster.rom(self.frame)
+        return self._each(lambda own: own.forecaster.rom(own.frame))
+
+    @property
+    def operators(self) -> dict[str, Any]:
+        """The fitted opinf models of the latent states, by name. See docs/methods.md."""
+        return self._by_name(lambda own: own.forecaster.operators(own.frame))
+
+    @property
+    def timescales(self) -> pd.DataFrame:
+        """``decay`` time and ``period``, in steps, of each eigenmode of the linear dynamics.
+
+        The slowest comes first, and the index names its operator. A mode that does not oscillate
+        has an infinite period; one that adds up, an infinite decay; one that grows, a negative.
+        """
+        found = self._by_name(lambda own: own.forecaster.eigenvalues())
+        rows = [(name, z) for name, own in found.items() for z in own if z.imag >= 0 and z != 0]
+        values = np.array([value for _, value in rows], complex)
+        with np.errstate(divide="ignore"):
+            columns = {
+                "decay": 1 / (0 - np.log(abs(values))),
+                "period": 2 * np.pi / abs(np.angle(values)),
+            }
+        table = pd.DataFrame(columns, pd.Index([name for name, _ in rows], name="operator"))
+        return table.iloc[np.argsort(-abs(values), kind="stable")]
 
     def forecast(
         self,
@@ -78,10 +96,18 @@ class Model(model_file.Contents):
         *,
         until: object = None,
         initial: Source | None = None,
+        predictors: Mapping[str, Any] | None = None,
+        forcing: Mapping[str, Any] | None = None,
         quantiles: float | Sequence[float] | None = None,
         members: int | None = None,
         seed: int = 0,
-    ) -> xr.DataArray:
+        terciles: bool = False,
+        region: Any = None,
+        mean_over: str | None = None,
+        anomalies: bool = False,
+        time: str | None = None,
+        missing: object = None,
+    ) -> Any:
         """Forecast on the input's grid and calendar. A large forecast is a lazy Dask array.
 
         Parameters
@@ -91,154 +117,109 @@ class Model(model_file.Contents):
         until : str
             The last month or day, as ``YYYY-MM`` or ``YYYY-MM-DD``.
         initial : source, optional
-            A newer field, from whose last step to start. `anomaly` also draws on its earlier steps.
+            A newer field, from whose last step to start. Its earlier steps are drawn on too.
+        predictors : dict, optional
+            Newer values of the predictors. What they lack at the start counts as missing.
+        forcing : dict, optional
+            A scenario that covers the forecast. By default that of the fit, as far as it reaches.
         quantiles : sequence of float, optional
             Adds a ``quantile`` dimension (`anomaly` only).
         members : int, optional
             Adds a ``member`` dimension of paths that are coherent in space and time (`anomaly`).
         seed : int
             Seed of the members.
+        terciles : bool
+            Gives, along ``category``, the probabilities of the lower, middle and upper third of
+            the training climate (`anomaly`).
+        region : "all", boolean DataArray or dict, optional
+            Gives the area-weighted mean over, say, ``{"lat": (-5, 5), "lon": (190, 240)}``.
+        mean_over : {"month", "season", "year"}, optional
+            Gives the mean of each whole one.
+        anomalies : bool
+            Gives departures from the training climatology.
+        time, missing
+            As for `open_field`, for `initial`. By default those of the fit.
+
+        Returns
+        -------
+        xarray.DataArray
+            Or a Dataset, if the model was fitted to a list of variables.
 
         Raises
         ------
         co2_opinf.Error
-            If `initial` is on another grid, a limit is passed, or the model diverges.
+            If `initial` is on another grid, the forcing falls short, a limit is passed, or the
+            model diverges.
         """
-        record = (
-            None if initial is None else open_record(initial, Selection(), onto=self.frame.grid)
-        )
-        start = self.start if record is None else self._start_from(record)
-        targets = self._targets(start, steps, until)
-        leads, frame = targets - start.origin, self.frame
-        leading = self._leading_dimension(quantiles, members, len(leads))
-        mean = self.mean_values(start, targets)
-        evaluate: Any = mean
-        if leading is not None:
-            assert isinstance(self.forecaster, Anomaly)
-            spread, maps = self.forecaster.spread, self.forecaster.noise_maps
-            kind = self.forecaster.start_kinds(start.history, np.array([start.origin]))[0]
-            if members is None:
-                offsets = np.array([NormalDist().inv_cdf(level) for level in leading.values])
-                evaluate = partial(
-                    quantile_values, mean, offsets, spread.variances(leads, kind), maps
-                )
-            else:
-                seed = whole_number("seed", seed, 0, 2**63)
-                evaluate = partial(
-                    member_values, mean, spread.draws(leads, kind, members, seed), maps
-                )
-        on_grid = partial(grid_values, evaluate, frame.columns, frame.reference)
-        count = 1 if leading is None else leading.size
-        values = computed_values(frame.grid, count, len(leads), frame.dtype, on_grid)
-        clock, stamps = frame.clock, frame.clock.stamps(targets)
-        forecast = labelled(
-            frame.grid,
-            values[0] if leading is None else values,
-            clock.times(stamps),
-            stamps,
-            clock.calendar,
-            leading,
-        )
-        forecast.encoding[_INITIAL_FILES] = record.sources if record else ()
-        return forecast
-
-    def mean_values(self, start: Start, targets: Ints) -> "Expansion":
-        """The forecast at the steps `targets`, not yet multiplied out."""
-        forecaster, origin = self.forecaster, np.array([start.origin])
-        coefficients = forecaster.coefficients(start.history, origin, targets - start.origin)[0]
-        diverged = ~np.isfinite(coefficients).all(axis=1)
-        if diverged.any():
-            raise DivergenceError(
-                f"The '{self.method}' forecast diverges at its step {diverged.argmax() + 1:,}, "
-                f"{self.frame.clock.label(targets[diverged][0])}. "
-                "The steps before that may be running away too. Use the method 'anomaly'."
-            )
-        start_maps = forecaster.start_maps(
-            start.snapshot_steps, start.snapshots, self.frame.weights
-        )
-        return Expansion(forecaster, coefficients, start_maps)
+        question = Question(quantiles, members, seed, region, mean_over, anomalies, terciles)
+        outlook = Outlook.of(self._contents, initial, predictors, forcing, time, missing)
+        targets = targets_after(self._contents.clock, outlook.end, steps, until)
+        return outlook.forecast(targets, question)
 
     def save(self, path: Destination) -> None:
         """Write the model as one netCDF file, which `load_model` reads."""
-        model_file.write(self, path)
+        storage.write(self._contents, path)
 
-    def write_forecast(self, forecast: xr.DataArray, path: Destination) -> None:
-        """Write a forecast of this model as CF netCDF with the grid's bounds, block by block."""
-        title = f"Forecast by the co2_opinf method '{self.method}'"
-        inputs = (*self.sources, *forecast.encoding.get(_INITIAL_FILES, ()))
-        write_field(forecast, self.frame.grid, title, path, inputs)
+    def write_forecast(self, forecast: xr.DataArray | xr.Dataset, path: Destination) -> None:
+        """Write a forecast of this model as CF netCDF, block by block.
+
+        The file has the bounds of the grid and of time, the start, and the model's identity.
+        """
+        contents = self._contents
+        grids = [own.frame.grid for own in contents.variables.values()]
+        attrs = {
+            "title": f"Forecast by the co2_opinf method '{self.method}'",
+            "model_id": contents.identity,
+        }
+        write_forecast(forecast, grids, contents.clock, attrs, path, contents.sources)
 
     def __repr__(self) -> str:
-        grid, about, step = self.frame.grid, self.provenance, self.frame.clock.step_label
-        lines = [
-            f"<co2_opinf.Model '{self.method}'{' of SYNTHETIC data' if grid.is_synthetic else ''}>",
-            f"  field:    {grid.label}, {grid.sizes}",
-            f"  trained:  {about['first']} to {about['last']}, steps of {step}",
-            f"  settings: {settings_text(self.settings)}",
+        contents = self._contents
+        about, step = contents.first.provenance, contents.clock.step_label
+        facts = [("trained", f"{about['first']} to {about['last']}, steps of {step}")]
+        if contents.runs:
+            facts.append(("runs", f"{len(contents.first.starts)} along {contents.runs}"))
+        facts += [
+            (kind, ", ".join(names))
+            for kind in ("predictors", "forcing")
+            if (names := getattr(contents, kind))
         ]
-        if self.energy.size:
-            lines.append(f"  energy:   {self.energy.sum():.2%} in {self.energy.size} modes")
-        return "\n".join(lines)
+        for own in contents.variables.values():
+            energy = own.forecaster.pod[1]
+            facts.append(
+                ("field", f"{own.frame.grid.label}, {own.frame.grid.sizes or 'one series'}")
+            )
+            facts.append(("settings", settings_text(own.settings)))
+            if energy.size:
+                facts.append(
+                    ("energy", f"{energy.sum():.2%} in {energy.size} mode{'s' * (energy.size > 1)}")
+                )
+            facts += [("note", note) for note in own.provenance.get("notes", ())]
+        title = f"<co2_opinf.Model '{self.method}'{' of SYNTHETIC data' * contents.is_synthetic}>"
+        return printable(
+            "\n".join([title, *(f"  {name + ':':<11} {text}" for name, text in facts)])
+        )
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
 
-    def _start_from(self, record: Record) -> Start:
-        steps = self.frame.clock.locate(record.stamps, record.calendar)
-        matrix = Matrix(record, steps, self.frame)
-        start = self.start.renewed(matrix, self.forecaster)
-        values = matrix.read(rows_at(steps, start.history.steps[-1:]))[0] + self.frame.reference
-        (lowest, highest), low, high = (
-            self.provenance["range"],
-            np.nanmin(values),
-            np.nanmax(values),
-        )
-        if max(low - highest, lowest - high) > _RANGES_AWAY * (highest - lowest):
-            raise DataError(
-                f"The initial field ends with values from {low:.4g} to {high:.4g}, but the model "
-                f"was trained on {lowest:.4g} to {highest:.4g}. Convert it to the model's units."
-            )
-        return start
+    def _each(self, member: Callable[[Variable], Any]) -> Any:
+        contents = self._contents
+        if contents.is_dataset:
+            return {name: member(own) for name, own in contents.variables.items()}
+        return member(contents.first)
 
-    def _targets(self, start: Start, steps: int | None, until: object) -> Ints:
-        clock = self.frame.clock
-        if (steps is None) == (until is None):
-            raise SettingError("Say how far to forecast with either steps or until.")
-        if until is None:
-            return clock.following(start.end, whole_number("steps", steps, 1, MAX_STEPS))
-        targets = clock.until(until, start.end, MAX_STEPS)
-        if targets.size == 0:
-            first = clock.label(clock.following(start.end, 1)[0])
-            raise SettingError(f"until={until} is before the forecast's first step, {first}.")
-        if targets.size > MAX_STEPS:
-            raise SettingError(f"until={until} is past the limit of {MAX_STEPS:,} steps.")
-        return targets
+    def _by_name(self, member: Callable[[Variable], dict[str, Any]]) -> dict[str, Any]:
+        return {
+            f"{variable}: {name}" if self._contents.is_dataset else name: value
+            for variable, own in self._contents.variables.items()
+            for name, value in member(own).items()
+        }
 
-    def _leading_dimension(self, quantiles: Any, members: Any, steps: int) -> xr.Variable | None:
-        if quantiles is None and members is None:
-            return None
-        if quantiles is not None and members is not None:
-            raise SettingError("Ask for quantiles or for members, not for both at once.")
-        if not isinstance(self.forecaster, Anomaly):
-            raise SettingError(
-                f"'{self.method}' has no uncertainty. Fit the method 'anomaly' for that."
-            )
-        if members is None:
-            levels = [
-                real_number("A quantile", q, 1e-9, 1 - 1e-9) for q in np.ravel(quantiles).tolist()
-            ]
-            whole_number("The number of quantiles", len(levels), 1, MAX_MEMBERS)
-            name, values, attrs = "quantile", np.array(levels), {"long_name": "quantile"}
-        else:
-            whole_number("members", members, 1, MAX_MEMBERS)
-            whole_number("members x steps", members * steps, 1, MAX_MEMBER_STEPS)
-            name, values = "member", np.arange(members, dtype=np.int32)
-            attrs = {"long_name": "ensemble member", "standard_name": "realization"}
-        if name in self.frame.grid.dims:
-            raise SettingError(
-                f"The field has a dimension '{name}' already. Rename it, and fit again."
-            )
-        return xr.Variable(name, values, attrs | {"units": "1"}, {"_FillValue": None})
+
+def contents_of(model: Model) -> Contents:
+    """The insides of a model, for the other parts of this package."""
+    return model._contents
 
 
 def load_model(path: Destination) -> Model:
@@ -249,10 +230,17 @@ def load_model(path: Destination) -> Model:
     co2_opinf.Error
         If the file is damaged, of another kind, or from a newer version.
     """
-    return Model(**vars(model_file.read(path)))
+    return Model(storage.read(path))
 
 
 def settings_text(settings: dict[str, Any]) -> str:
     """Settings on one line."""
     shown = {name: f"{v:.3g}" if isinstance(v, float) else v for name, v in settings.items()}
     return ", ".join(f"{name}={value}" for name, value in shown.items()) or "none"
+
+
+def _modes_on_grid(variable: Variable) -> xr.DataArray:
+    grid, maps = variable.frame.grid, variable.forecaster.pod[0]
+    coords = {**grid.coords.coords, "mode": 1 + np.arange(len(maps))}
+    values = variable.frame.on_grid(maps.copy()).reshape(len(maps), *grid.shape)
+    return xr.DataArray(values, coords, ("mode", *grid.space_dims), name="modes")

@@ -6,18 +6,21 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
-from functools import cache
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from uuid import uuid4
 
 # The netCDF library crashes when two threads enter it.
 NETCDF_LOCK = threading.RLock()
 
+_task = threading.local()
 _MOST_HELPERS = 4
 _HELPER_PROGRAM = (
     "import pickle, sys; work, items = pickle.load(sys.stdin.buffer); "
@@ -41,7 +44,7 @@ def local_threads() -> int:
     import dask.config
     from dask.system import CPU_COUNT
 
-    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+    return 1 if _is_one_of_many() else int(dask.config.get("num_workers", None) or CPU_COUNT)
 
 
 def run_in_threads(
@@ -59,6 +62,76 @@ def run_in_threads(
             future.result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def reduced(
+    tasks: Sequence[Callable[[], Any]], merge: Callable[[Any, Any], Any], stop: threading.Event
+) -> Any:
+    """The results of `tasks`, merged in order. `stop` is set as soon as they are not wanted."""
+    if client := active_client():
+        import dask
+
+        results = [dask.delayed(task, name=f"pass-{uuid4()}")() for task in tasks]
+        while len(results) > 1:
+            pairs = [results[i : i + 2] for i in range(0, len(results), 2)]
+            results = [dask.delayed(reduce)(merge, pair) for pair in pairs]
+        with _sending_maps():
+            return results[0].compute(scheduler=client)
+    with single_threaded_blas():
+        if len(tasks) == 1:
+            return tasks[0]()
+        with ThreadPoolExecutor(len(tasks)) as pool:
+            try:
+                futures = [pool.submit(task) for task in tasks]
+                for future in as_completed(futures):
+                    future.result()
+            finally:
+                stop.set()
+    return reduce(merge, [future.result() for future in futures])
+
+
+def side_by_side(
+    work: Callable[[Any], Any], items: Sequence[Any], label: str, progress: bool | None
+) -> list[Any]:
+    """``work(item)`` for each item, in order: on the cluster's workers, or else on threads."""
+    from co2_opinf.progress import progress_bar
+
+    if len(items) < 2:
+        return [work(item) for item in items]
+    client, results = active_client(), []
+    pool = client.get_executor(pure=False) if client else ThreadPoolExecutor(local_threads())
+    with single_threaded_blas(), progress_bar(label, len(items), progress) as bar, _sending_maps():
+        futures = [pool.submit(_as_one_of_many, work, item) for item in items]
+        try:
+            for future in futures:
+                results.append(future.result())
+                bar.update()
+        finally:
+            for future in futures:
+                future.cancel()
+            pool.shutdown()
+    return results
+
+
+@contextmanager
+def _sending_maps() -> Iterator[None]:
+    # Maps travel in the graph, where a lost worker cannot take them with it.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        yield
+
+
+def _as_one_of_many(work: Callable[[Any], Any], item: Any) -> Any:
+    """Work whose siblings keep the other cores busy starts no threads or tasks of its own."""
+    _task.is_one_of_many = True
+    try:
+        return work(item)
+    finally:
+        _task.is_one_of_many = False
+
+
+def _is_one_of_many() -> bool:
+    return getattr(_task, "is_one_of_many", False)
 
 
 class InHelpers:
@@ -103,7 +176,7 @@ def _ask_helper(work: Callable[[list[Any]], list[Any]], items: list[Any]) -> byt
 
 def active_client() -> Any:
     """The `dask.distributed` client in use, or None."""
-    if "distributed" not in sys.modules:
+    if "distributed" not in sys.modules or _is_one_of_many():
         return None
     try:
         return sys.modules["distributed"].get_client()
@@ -133,7 +206,7 @@ def compute(array: Any) -> Any:
 
 def single_threaded_blas() -> Any:
     """A context in which BLAS does not compete with our own threads."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    return nullcontext() if _is_one_of_many() else _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache

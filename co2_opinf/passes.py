@@ -1,23 +1,19 @@
 """A pass over the data: functions applied to blocks of snapshots, with the results summed.
 
-Dask decides where it runs: on this machine's threads or, with a client active, on its workers.
+It runs on this machine's threads or, with a Dask client active, on its workers.
 """
 
 import threading
-import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
-from uuid import uuid4
 
-import dask
 import numpy as np
-from dask.system import CPU_COUNT
 
 from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.errors import DataError, DivergenceError
-from co2_opinf.parallel import active_client, single_threaded_blas
+from co2_opinf.parallel import active_client, local_threads, reduced
 from co2_opinf.progress import progress_bar
 from co2_opinf.reading.matrix import Matrix
 
@@ -159,18 +155,7 @@ def run_pass(
     with progress_bar(label, len(blocks), progress, unit="block") as bar:
         watch = _Watch(bar.update)
         tasks = [_Task(matrix, jobs, [blocks[i] for i in share], watch) for share in shares]
-        results = [dask.delayed(task.run, name=f"pass-{uuid4()}")() for task in tasks]
-        while len(results) > 1:
-            pairs = [results[i : i + 2] for i in range(0, len(results), 2)]
-            results = [dask.delayed(_merge)(*pair) for pair in pairs]
-        scheduler = client or ("threads" if len(shares) > 1 else "synchronous")
-        try:
-            with single_threaded_blas(), warnings.catch_warnings():
-                # Maps travel in the graph, where a lost worker cannot take them with it.
-                warnings.filterwarnings("ignore", "Sending large graph")
-                return results[0].compute(scheduler=scheduler)
-        finally:
-            watch.stopped.set()
+        return reduced([task.run for task in tasks], _merge, watch.stopped)
 
 
 def share_passes(
@@ -200,7 +185,7 @@ def _local_tasks(matrix: Matrix, blocks: list[Ints], jobs: int) -> int:
     cells = matrix.frame.grid.size
     task_bytes = (2 * len(blocks[0]) + _SUMS_PER_JOB * jobs) * cells * matrix.frame.dtype.itemsize
     worthwhile = sum(map(len, blocks)) * cells // _FEWEST_VALUES_PER_TASK
-    threads = dask.config.get("num_workers", None) or CPU_COUNT
+    threads = local_threads()
     return min(threads, worthwhile, max(2, _TASKS_BYTES // task_bytes))
 
 
@@ -239,5 +224,5 @@ class _Task:
         return tallies
 
 
-def _merge(first: list[Tally], second: list[Tally] | None = None) -> list[Tally]:
-    return [a.followed_by(b) for a, b in zip(first, second, strict=True)] if second else first
+def _merge(first: list[Tally], second: list[Tally]) -> list[Tally]:
+    return [a.followed_by(b) for a, b in zip(first, second, strict=True)]

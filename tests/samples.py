@@ -9,7 +9,7 @@ import xarray as xr
 
 IRIS = Path(iris_sample_data.path)
 EOFS = Path(eofs.examples.example_data_path("hgt_djf.nc")).parent
-REFERENCES = ["persistence", "climatology", "trend", "damped"]
+REFERENCES = ["persistence", "climatology", "trend", "damped", "drift"]
 
 
 def red_noise(rng, steps, shape, memory):

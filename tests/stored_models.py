@@ -15,7 +15,7 @@ FOLDER = Path(__file__).parent / "data" / "v1"
 TRAIN = 150
 FAR_LEADS = np.array([1, 2, 3, 7, 20, 37, 38, 60, 150, 400, 1000, 1001, 1100])
 METHODS = ["anomaly", "paper", "persistence", "climatology", "trend", "damped"]
-MODELS = [*METHODS, "every_member", "points", "plain_anomaly", "plain_paper"]
+MODELS = [*METHODS, "every_member", "short", "points", "plain_anomaly", "plain_paper"]
 
 
 def questions(name, field):
@@ -74,6 +74,7 @@ if __name__ == "__main__":
     models = {method: co2_opinf.fit(training, method=method) for method in METHODS}
     fixed = {"modes": 10, "lags": 3, "degree": 2, "quadratic": True}
     models["every_member"] = _with_every_member(co2_opinf.fit(training, **fixed))
+    models["short"] = _with_every_member(co2_opinf.fit(field[120:TRAIN], quadratic=True))
     models["points"] = co2_opinf.fit(training.stack(cell=["lat", "lon"]), modes=3)
     for name, model in models.items():
         model.save(FOLDER / f"{name}.nc")

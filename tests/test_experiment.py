@@ -79,7 +79,8 @@ def test_changing_the_test_data_changes_no_fitted_number(expected, tmp_path):
     [(None, 58), (40, 40), (0.5, 36), (0.51, 37), ("2003-06", 42), ("2003-05-31", 41)],
 )
 def test_train_is_a_count_a_fraction_or_a_date(train, count):
-    assert co2_opinf.run_experiment(FIELD, train=train, methods=["trend"]).train_count == count
+    result = co2_opinf.run_experiment(FIELD, train=train, methods=["trend"])
+    assert result.models["trend"].provenance["steps"] == count
 
 
 def test_default_leads_run_from_one_step_to_a_cycle_or_more(expected):

@@ -20,7 +20,10 @@ LAYERS = [
     "oco2 reading",
     "passes",
     "methods",
-    "model_file model fitting",
+    "drivers",
+    "forecasting",
+    "model_file",
+    "model inputs training fitting",
     "verification",
     "presentation experiment cli __main__ __init__",
 ]

@@ -59,9 +59,10 @@ def test_land_stays_missing_and_constant_cells_constant(real_data):
     assert (forecast.max("time") - forecast.min("time") < 1e-9).sum() == 194
 
 
-def test_cells_present_half_the_time_are_kept(real_data):
-    forecast = co2_opinf.fit(real_data / "fields/occci_chl_changing_mask.nc").forecast(1)
-    assert (forecast.notnull().sum(), forecast.isnull().sum()) == (274, 45 + 38)
+def test_cells_with_two_years_of_values_are_kept(real_data):
+    field = co2_opinf.open_field(real_data / "fields/occci_chl_changing_mask.nc").load()
+    forecast = co2_opinf.fit(field).forecast(1)
+    np.testing.assert_array_equal(forecast[0].notnull(), field.count("time") >= 24)
 
 
 @pytest.mark.parametrize(

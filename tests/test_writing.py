@@ -130,7 +130,7 @@ def test_the_unmarked_result_of_the_first_release_is_ours():
         "<footer>Made with co2_opinf 0.1.0, opinf 0.6.0.</footer>"
     )
     Path("scores.csv").write_text("method,rmse,bias,nrmse,variable,units\n", newline="\n")
-    shutil.copy(Path(__file__).parent / "data/paper_v1.nc", "paper.nc")
+    shutil.copy(Path(__file__).parent / "data/v1/paper.nc", "paper.nc")
     write_report(".", PAGE, {"scores.csv": b"new"})
     assert set(contents()) == {"report.html", "scores.csv"}
 

@@ -1,123 +1,269 @@
 """Train every method on the first part of a record, and judge it on the rest."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
 from co2_opinf.arrays import Ints
+from co2_opinf.checks import whole_number
+from co2_opinf.drivers.forcing import forcing_history
 from co2_opinf.errors import DivergenceError, SettingError
-from co2_opinf.experiment.request import Request
 from co2_opinf.experiment.result import Result
 from co2_opinf.field.clock import Clock, position_of, positions
-from co2_opinf.fitting import import_opinf, open_timed
-from co2_opinf.fitting import train as train_methods
-from co2_opinf.methods.catalogue import METHODS, REFERENCES, Planner, planner
-from co2_opinf.methods.expansion import Expansion
-from co2_opinf.methods.forecaster import Forecaster, History
-from co2_opinf.methods.references import Regressed, mean_of
+from co2_opinf.field.spacing import MAX_SPAN_STEPS
+from co2_opinf.field.steps import in_run, on_clock, rows_by_run, run_of
+from co2_opinf.inputs import Inputs, open_inputs
+from co2_opinf.methods.catalogue import METHODS, REFERENCES, Method, method_with
+from co2_opinf.methods.distribution import Distribution
+from co2_opinf.methods.history import History
+from co2_opinf.methods.references import fit_plain_mean
 from co2_opinf.methods.survey import check_length
-from co2_opinf.oco2.published import PAPER_DAYS, PAPER_TRAINING_DAYS
+from co2_opinf.oco2.published import default_train_count
+from co2_opinf.parallel import side_by_side
+from co2_opinf.passes import Tally
 from co2_opinf.reading.matrix import Matrix
 from co2_opinf.reading.opening import Source
-from co2_opinf.reading.staging import staged
+from co2_opinf.training import Training
+from co2_opinf.training import train as train_methods
 from co2_opinf.verification.comparison import PLAIN_MEAN
+from co2_opinf.verification.outcome import Experiment, Outcome, trial_of
+from co2_opinf.verification.restarts import Trial, joined, restart
 from co2_opinf.verification.scores import verify
-from co2_opinf.verification.skill import assess, choose_leads
+from co2_opinf.verification.skill import MAX_ORIGINS, Skill, choose_leads
+from co2_opinf.verification.stages import Stage
+from co2_opinf.verification.views import Cells
+
+MAX_REFITS = 500
+
+_NEVER = MAX_SPAN_STEPS * 2
 
 
-def carry_out(request: Request, source: Source | None, progress: bool | None) -> Result:
-    """Run the experiment of `request` on `source`, which stands for the request's own."""
-    planners, split = _planners(request), partial(_split, request.train, request.leads)
-    record, clock, steps = open_timed(
-        source, request.variable, request.start, request.end, request.period, progress, split
-    )
-    count, leads = split(clock, steps)
-    record = staged(record, progress, import_opinf)
-    training = train_methods(
-        record.select(np.arange(count)), steps[:count], clock, planners, progress
-    )
-    survey, failures = training.survey, {name: str(e) for name, e in training.failures.items()}
+def carry_out(
+    source: Source | None,
+    command: str,
+    *,
+    train: object,
+    refit: int | None,
+    leads: Iterable[int] | None,
+    progress: bool | None,
+    methods: list[str] | None,
+    modes: int | None,
+    settings: Any,
+    roms: Any,
+    **reading: Any,
+) -> Result:
+    """From the options of `run_experiment`."""
+    choose = partial(_methods, methods, modes, settings, roms, reading["forcing"] is not None)
+    for_refits, first_methods = choose(in_place=False) if refit else {}, choose(in_place=True)
+    split = partial(_split, train, refit, leads)
+    inputs = open_inputs(source, progress=progress, check=split, **reading)
+    cuts, chosen_leads = split(inputs.first.clock, inputs.first.steps)
+    if inputs.predictors and "anomaly" not in first_methods:
+        raise SettingError(
+            "Only the method 'anomaly' uses predictors. Run it too, or leave them out."
+        )
+    inputs = inputs.staged(progress).without_padding()
+    steps = np.unique(np.concatenate([own.steps for own in inputs.fields.values()]))
+    training = train_methods(inputs.until(cuts[0]), first_methods, progress)
+    forcing = _test_forcing(inputs, training, steps)
 
-    matrix = Matrix(record, steps, survey.frame)
-    test = matrix.select(np.arange(count, len(matrix)))
-    forecasters: dict[str, Forecaster] = {
-        name: fit.forecaster for name, fit in training.fits.items()
-    }
+    failures = {name: str(error) for name, error in training.failures.items()}
+    tests = {name: _test_matrix(inputs, training, name, cuts[0]) for name in inputs.fields}
     forecasts = {}
-    for name, model in training.models.items():
+    for method in training.models:
         try:
-            forecasts[name] = model.mean_values(model.start, test.steps)
+            forecasts[method] = {
+                name: _forecasts(inputs, training, method, name, test, forcing)
+                for name, test in tests.items()
+            }
         except DivergenceError as error:
-            failures[name] = str(error)
-    if planners.keys() & REFERENCES and planners.keys() - REFERENCES:
-        forecasters[PLAIN_MEAN] = plain = Regressed(mean_of(survey))
-        forecasts[PLAIN_MEAN] = Expansion(plain, np.ones((len(test), 1)), plain.maps[:0])
-    verification = verify(test, forecasters, forecasts, progress)
+            failures[method] = str(error)
+    forecasts_of = {
+        name: {method: own[name] for method, own in forecasts.items()} for name in tests
+    }
+    verified = {
+        name: verify(
+            test,
+            {m: own[name].forecaster for m, own in training.fits.items()},
+            forecasts_of[name],
+            progress,
+        )
+        for name, test in tests.items()
+    }
 
-    observed = dict(verification.observed)
-    for name, fit in training.fits.items():
-        if fit.observed:
-            observed[name] = fit.observed.followed_by(observed[name])
-    restarts = {name: (forecaster, observed[name]) for name, forecaster in forecasters.items()}
-    return Result(
-        methods=list(planners),
-        models=training.models,
-        failures=failures,
-        matrix=matrix,
-        train_count=count,
-        training_mean=History(survey.matrix.steps, survey.area_mean[:, None]),
-        observed=observed,
-        simulated={name: fit.simulated for name, fit in training.fits.items() if fit.simulated},
-        verification=verification,
-        restarts=assess(matrix, verification.steps, leads, restarts, progress),
-        command=request.command,
+    ends = [*cuts[1:], _NEVER]
+    first = Stage.of(
+        inputs, training, cuts[0], ends[0], forcing, {n: v.observed for n, v in verified.items()}
     )
+    trials = []
+    for name, own in verified.items():
+        view = Cells.sampling(tests[name].frame)
+        judged = (
+            choose_leads(None, inputs.first.clock, own.steps) if leads is None else chosen_leads
+        )
+        trials.append(trial_of(first, name, [*first_methods], own.steps, MAX_ORIGINS, judged, view))
+    again = partial(_refitted, inputs, for_refits, forcing, trials)
+    judged_stages = [
+        (first, [restart(first, trial, progress) for trial in trials]),
+        *side_by_side(again, list(zip(cuts[1:], ends[1:], strict=True)), "Refitting", progress),
+    ]
+    outcomes = {}
+    for index, (name, survey) in enumerate(training.surveys.items()):
+        outcomes[name] = Outcome(
+            variable=name,
+            methods=[method for method in first_methods if method != PLAIN_MEAN],
+            failures=failures,
+            stages=[stage for stage, _ in judged_stages],
+            training_mean=History(survey.matrix.steps, survey.area_mean[:, None]),
+            simulated={m: run for m, own in training.fits.items() if (run := own[name].simulated)},
+            forecasts=forecasts_of[name],
+            verification=verified[name],
+            restarts=Skill(
+                trials[index], joined([own[index] for _, own in judged_stages]), survey.frame
+            ),
+        )
+    return Result(Experiment(inputs, outcomes, refit, command))
 
 
-def _planners(request: Request) -> dict[str, Planner]:
-    names = list(METHODS) if request.methods is None else request.methods
-    settings, roms = request.settings or {}, request.roms or {}
+def _methods(
+    names: list[str] | None,
+    modes: int | None,
+    settings: Any,
+    roms: Any,
+    is_forced: bool,
+    *,
+    in_place: bool,
+) -> dict[str, Method]:
+    names = [name for name in METHODS if is_forced or name != "scaling"] if names is None else names
+    settings, roms = settings or {}, roms or {}
     if not isinstance(settings, Mapping) or not all(
         name in names and isinstance(own, Mapping) for name, own in settings.items()
     ):
         raise SettingError("settings go by a method that is run, as in {'anomaly': {'degree': 1}}.")
     if not all(isinstance(name, str) for name in names) or not isinstance(roms, Mapping):
         raise SettingError("methods are names. Pass your own ROM as roms={'mine': rom}.")
-    planners = {name: planner(name, request.modes, settings.get(name, {})) for name in names}
+    methods = {name: method_with(name, modes, settings.get(name, {})) for name in names}
     for name, rom in roms.items():
-        from co2_opinf.methods.custom import check_rom, fit_custom
+        from co2_opinf.methods.custom import custom_method
 
-        if not isinstance(name, str) or name in (*METHODS, PLAIN_MEAN, "data"):
+        if not isinstance(name, str) or name in (
+            *METHODS,
+            PLAIN_MEAN,
+            "data",
+            "origins",
+            "deciles",
+        ):
             raise SettingError(f"{name!r} cannot name your ROM. Choose another name.")
-        check_rom(name, rom)
-        planners[name] = partial(fit_custom, name, rom)
-    if not planners:
+        methods[name] = custom_method(name, rom, in_place)
+    if not methods:
         raise SettingError(f"No method was chosen. Choose from: {', '.join(METHODS)}.")
-    return planners
+    if methods.keys() & REFERENCES and methods.keys() - REFERENCES:
+        methods[PLAIN_MEAN] = Method(fit_plain_mean, is_bounded=False)
+    return methods
 
 
 def _split(
-    train: object, leads: Iterable[int] | None, clock: Clock, steps: Ints
-) -> tuple[int, Ints]:
-    """How many rows to train on, and the leads to judge on the rest."""
-    train = PAPER_TRAINING_DAYS / PAPER_DAYS if train is None else train
-    if isinstance(train, Integral) and not isinstance(train, bool):
+    train: object, refit: int | None, leads: Iterable[int] | None, clock: Clock, steps: Ints
+) -> tuple[list[int], Ints]:
+    """The clock's last step of each fit, and the leads to judge after the first."""
+    dates = np.unique(on_clock(steps))
+    if train is None:
+        count = default_train_count(len(dates), lambda row: clock.label(dates[row]))
+    elif isinstance(train, Integral) and not isinstance(train, bool):
         count = int(train)
     elif isinstance(train, Real):
         if not 0 < float(train) <= 1 or isinstance(train, bool):
             raise SettingError(
                 f"train={train} is not a count of steps, a fraction below 1 or a date."
             )
-        count = int(float(train) * len(steps) + 0.5)
+        count = int(float(train) * len(dates) + 0.5)
     else:
         last = position_of(train, clock.calendar, "train")[1]
-        count = int(np.count_nonzero(positions(clock.stamps(steps), clock.calendar) <= last))
-    if count >= len(steps):
+        count = int(np.count_nonzero(positions(clock.stamps(dates), clock.calendar) <= last))
+    if count >= len(dates):
         raise SettingError(
-            f"train={train} leaves the test interval empty: the data has {len(steps):,} steps, "
-            f"up to {clock.label(steps[-1])}. Train on less, or use fit to train on all."
+            f"train={train} leaves the test interval empty: the data has {len(dates):,} steps, "
+            f"up to {clock.label(dates[-1])}. Train on less, or use fit to train on all."
         )
     check_length(max(count, 0))
-    return count, choose_leads(leads, clock, steps[count:])
+    every = _NEVER if refit is None else whole_number("refit", refit, 1, MAX_SPAN_STEPS)
+    cuts = range(int(dates[count - 1]), int(dates[-1]), every)
+    if len(cuts) > MAX_REFITS + 1:
+        raise SettingError(
+            f"refit={refit} makes {len(cuts) - 1:,} refits, past the limit of {MAX_REFITS}. Refit less often."
+        )
+    return [*cuts], choose_leads(leads, clock, steps[on_clock(steps) > cuts[0]])
+
+
+def _test_forcing(inputs: Inputs, training: Training, steps: Ints) -> History | None:
+    """The forcing from each run's first training step with data to its last step."""
+    trained = np.concatenate([own.matrix.steps for own in training.surveys.values()])
+    firsts = {run: trained[rows].min() for run, rows in rows_by_run(trained).items()}
+    used = (
+        steps[
+            [
+                step >= firsts.get(run, np.inf)
+                for step, run in zip(steps.tolist(), run_of(steps).tolist(), strict=True)
+            ]
+        ]
+        if inputs.forcing
+        else steps
+    )
+    return forcing_history(inputs.forcing, inputs.first.clock, inputs.first.labels, used)
+
+
+def _test_matrix(inputs: Inputs, training: Training, name: str, cut: int) -> Matrix:
+    """The rows after `cut` of the runs that were trained on."""
+    timed, survey = inputs.fields[name], training.surveys[name]
+    test = timed.where(
+        (on_clock(timed.steps) > cut) & np.isin(run_of(timed.steps), run_of(survey.matrix.steps))
+    )
+    if len(test.steps) == 0:
+        raise SettingError(
+            f"No run of {name or 'the field'} has data both before and after the end of training. Change train."
+        )
+    return Matrix(test.record, test.steps, survey.frame)
+
+
+def _forecasts(
+    inputs: Inputs,
+    training: Training,
+    method: str,
+    name: str,
+    test: Matrix,
+    forcing: History | None,
+) -> dict[int, Distribution]:
+    """For each run, the forecast from the end of training over its `test` steps."""
+    contents, forecasts = training.models[method], {}
+    for run, rows in rows_by_run(test.steps).items():
+        starts = {
+            key: own.starts[inputs.first.labels[run]] for key, own in contents.variables.items()
+        }
+        histories = {
+            key: replace(own.history, steps=in_run(own.history.steps, run))
+            for key, own in starts.items()
+        }
+        drivers = contents.drivers(
+            name, histories, inputs.first.labels, forcing if contents.forcing else None
+        )
+        start = replace(starts[name], history=histories[name])
+        forecasts[run] = contents.distribution(
+            name, start, test.steps[rows], drivers, with_noise=True
+        )
+    return forecasts
+
+
+def _refitted(
+    inputs: Inputs,
+    methods: Mapping[str, Method],
+    forcing: History | None,
+    trials: list[Trial],
+    span: tuple[int, int],
+) -> tuple[Stage, list[Tally]]:
+    training = train_methods(inputs.until(span[0]), methods, progress=False)
+    stage = Stage.of(inputs, training, *span, forcing)
+    return stage, [restart(stage, trial, progress=False) for trial in trials]

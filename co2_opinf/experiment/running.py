@@ -1,11 +1,13 @@
 """`run_experiment`. It imports its libraries late, so that files are scanned while they load."""
 
+import shlex
 from collections.abc import Iterable, Mapping
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from co2_opinf.experiment.request import Request
-from co2_opinf.oco2.scanning import scanning
 from co2_opinf.parallel import load
+from co2_opinf.reading.finding import scanning
+from co2_opinf.reading.selection import Column
 
 if TYPE_CHECKING:
     from co2_opinf.experiment.result import Result
@@ -15,14 +17,21 @@ if TYPE_CHECKING:
 def run_experiment(
     source: "Source | None" = None,
     *,
-    variable: str | None = None,
+    variable: str | Iterable[str] | None = None,
     start: object = None,
     end: object = None,
     train: object = None,
+    refit: int | None = None,
     modes: int | None = None,
     methods: Iterable[str] | None = None,
     leads: Iterable[int] | None = None,
+    time: str | None = None,
+    missing: object = None,
     period: float | None = None,
+    predictors: Mapping[str, Any] | None = None,
+    forcing: Mapping[str, Any] | None = None,
+    runs: str | None = None,
+    bounds: Any = None,
     progress: bool | None = None,
     settings: Mapping[str, Mapping[str, Any]] | None = None,
     roms: Mapping[str, Any] | None = None,
@@ -30,16 +39,18 @@ def run_experiment(
     """Fit methods to the first part of a field, and score them on the rest.
 
     With no arguments this is the paper's experiment, on the OCO-2 record, which it downloads.
+    Options that are not listed here are those of `fit`.
 
     Parameters
     ----------
-    source, variable, start, end, modes, period, progress
-        As for `fit`.
     train : int, float or str, optional
         A count of steps, a fraction of them, or the last date to train on. By default the
         paper's share, 2000/2495.
+    refit : int, optional
+        Choose and fit everything again every so many steps after that, on the past alone. Restarts
+        and hindcasts then use the newest fit before them.
     methods : list of str, optional
-        By default all six.
+        By default `paper`, `anomaly` and all references.
     leads : list of int, optional
         In steps, for ``result.skill``. By default several, from one step to a cycle or more.
     settings : dict, optional
@@ -61,21 +72,13 @@ def run_experiment(
     >>> result.scores["rmse"].idxmin()
     'trend'
     """
-    request = Request(
-        source,
-        variable,
-        start,
-        end,
-        train,
-        modes,
-        _listed(methods),
-        _listed(leads),
-        period,
-        settings,
-        roms,
-    )
+    methods, leads = _listed(methods), _listed(leads)
+    variable = variable if isinstance(variable, str) else _listed(variable)
+    options = dict(locals())
+    del options["source"], options["progress"]
     files = scanning(source)
-    return load("co2_opinf.experiment.procedure").carry_out(request, files, progress)
+    procedure = load("co2_opinf.experiment.procedure")
+    return procedure.carry_out(files, _command(source, options), progress=progress, **options)
 
 
 def _listed(values: Any) -> list[Any] | None:
@@ -84,3 +87,38 @@ def _listed(values: Any) -> list[Any] | None:
     return (
         list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     )
+
+
+def _command(source: Any, options: dict[str, Any]) -> str:
+    """The command line that repeats an experiment or, where that cannot say it, a Python call."""
+    given = {name: value for name, value in options.items() if value is not None}
+    objects = {name: given[name] for name in ("predictors", "forcing", "roms") if name in given}
+    paths = [source] if isinstance(source, str | PathLike) else [] if source is None else source
+    are_files = all(
+        isinstance(own, Mapping)
+        and all(isinstance(v, str | PathLike | Column) for v in own.values())
+        for own in objects.values()
+    )
+    if not (isinstance(paths, list | tuple) and are_files) or isinstance(
+        given.get("bounds"), Mapping
+    ):
+        shown = [f"{k}={'{...}' if k in objects else repr(v)}" for k, v in given.items()]
+        return f"co2_opinf.run_experiment({', '.join(['field', *shown])})"
+    words = ["co2-opinf", "run", *map(str, paths)]
+    settings = given.pop("settings", {})
+    for method, own in settings.items() if isinstance(settings, Mapping) else ():
+        for name, value in own.items() if isinstance(own, Mapping) else ():
+            words += ["--set", f"{method}.{name}={value}"] if value is not None else []
+    for name, value in given.items():
+        if name in objects:
+            values = [f"{key}={own}" for key, own in value.items()]
+        else:
+            values = _listed(value) or []
+            values = (
+                [",".join("" if v is None else str(v) for v in values)]
+                if name == "bounds"
+                else values
+            )
+        option = name.removesuffix("s") if name in ("methods", "leads", "predictors") else name
+        words += [word for each in values for word in (f"--{option}", str(each))]
+    return shlex.join(words)

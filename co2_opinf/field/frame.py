@@ -22,19 +22,16 @@ class Frame:
     reference : (n,) ndarray
         A typical value of each cell. The matrix holds departures from it, which are small enough
         for float32 to carry.
+    weights : (n,) ndarray
+        Each column's share of the area.
     """
 
     grid: Grid
     clock: Clock
     cells: Ints
     reference: Floats
+    weights: Floats
     dtype: np.dtype[Any]
-
-    @cached_property
-    def weights(self) -> Floats:
-        """(n,) each column's share of the area."""
-        weights = self.grid.weights[self.cells]
-        return weights / weights.sum()
 
     @cached_property
     def columns(self) -> Ints:
@@ -52,12 +49,17 @@ class Frame:
         return spread
 
     def keep(self, columns: Ints) -> "Frame":
-        return replace(self, cells=self.cells[columns], reference=self.reference[columns])
+        weights = self.weights[columns] / self.weights[columns].sum()
+        return replace(
+            self, cells=self.cells[columns], reference=self.reference[columns], weights=weights
+        )
 
     def sample(self, count: int, among: Ints) -> tuple[Ints, Floats]:
         """At most `count` of the columns `among`, seeded, and the share of area each stands for."""
+        chosen = np.zeros(self.cells.size + 1, bool)
+        chosen[among] = True
         order = self.columns[self.grid.canonical_order]
-        order = order[np.isin(order, among)]
+        order = order[chosen[order]]
         weights = self.weights[order] / self.weights[order].sum()
         if order.size <= count:
             return order, weights

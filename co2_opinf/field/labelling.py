@@ -40,6 +40,7 @@ def labelled(
         variable.attrs.pop("bounds", None)
         variable.encoding["_FillValue"] = None
     coords[grid.time_dim] = _time_coordinate(grid, times, stamps, calendar)
+    coords |= grid.date_coords(stamps, calendar)
     if leading is not None:
         coords[extra[0]] = leading
     dims = (*extra, grid.time_dim, *grid.space_dims)
@@ -52,15 +53,21 @@ def labelled(
     return array
 
 
+def time_encoding(stamps: Floats, calendar: Calendar | None) -> dict[str, Any]:
+    """How to store `stamps` exactly."""
+    encoding: dict[str, Any] = {"_FillValue": None, "dtype": "float64"}
+    if calendar:
+        lengths = {"days": DAY, "hours": 3600}
+        unit = next((u for u, n in lengths.items() if not (stamps % n).any()), "seconds")
+        encoding |= {"units": f"{unit} since 1970-01-01", "calendar": calendar.name}
+    return encoding
+
+
 def _time_coordinate(
     grid: Grid, times: NDArray[Any], stamps: Floats, calendar: Calendar | None
 ) -> xr.Variable:
     attrs: dict[str, Any] = dict(grid.time_attrs)
-    encoding: dict[str, Any] = {"_FillValue": None, "dtype": "float64"}
     if calendar:
         attrs.pop("units", None)
         attrs.setdefault("standard_name", "time")
-        lengths = {"days": DAY, "hours": 3600}
-        unit = next((u for u, n in lengths.items() if not (stamps % n).any()), "seconds")
-        encoding |= {"units": f"{unit} since 1970-01-01", "calendar": calendar.name}
-    return xr.Variable(grid.time_dim, times, attrs, encoding)
+    return xr.Variable(grid.time_dim, times, attrs, time_encoding(stamps, calendar))

@@ -1,7 +1,6 @@
 """Each cell's fitted mean, cycle and trend, and the anomalies from it."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 
@@ -14,8 +13,8 @@ class Baseline:
     """The field ``design.at(steps)[:, columns] @ maps``."""
 
     design: Design
-    columns: Annotated[Ints, "term"]
-    maps: Annotated[Floats, "term", "cell"]
+    columns: Ints
+    maps: Floats
 
     @classmethod
     def of(cls, design: Design, coefficients: Floats, dtype: np.dtype) -> "Baseline":

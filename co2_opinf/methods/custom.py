@@ -1,21 +1,25 @@
 """A user's own `opinf.ROM`, fitted and scored like a built-in method."""
 
-import copy
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import opinf
+from scipy.interpolate import make_interp_spline
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import ALL, Floats, Index, Ints
 from co2_opinf.errors import DivergenceError, Error, SettingError
 from co2_opinf.field.frame import Frame
-from co2_opinf.field.steps import rows_at, stretches
+from co2_opinf.field.steps import stretches
 from co2_opinf.methods.baseline import Baseline
-from co2_opinf.methods.forecaster import ALL, Columns, Fit, Forecaster, History
+from co2_opinf.methods.catalogue import Method
+from co2_opinf.methods.forecaster import Fit, Forecaster
+from co2_opinf.methods.history import Drivers, History
 from co2_opinf.methods.survey import Survey
 from co2_opinf.passes import Plan
 
@@ -24,7 +28,7 @@ MAX_TRAINING_BYTES = 4 * 2**30
 # Latent states this many times the largest in training have diverged.
 _DIVERGED = 10.0
 # Enough for a sixth-order difference.
-_SHORTEST_RUN = 7
+_SHORTEST_STRETCH = 7
 
 
 @dataclass(frozen=True)
@@ -36,34 +40,60 @@ class CustomROM(Forecaster):
     filler: Baseline
     bound: float
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # opinf's solvers hold objects that only cloudpickle knows.
+        return _unpickled, (cloudpickle.dumps(self.fitted), self.reference, self.filler, self.bound)
+
     @property
     def maps(self) -> Floats:
         return self.reference[None][:0]
 
-    def encode(self, steps: Ints, snapshots: Floats, weights: Floats) -> Floats:
+    def encode(self, steps: Ints, snapshots: Floats) -> Floats:
         return self.fitted.encode((self.filler.filled(steps, snapshots) + self.reference).T).T
 
     def projection(self, steps: Ints, latent: Floats) -> Floats:
         return latent
 
-    def coefficients(self, history: History, origins: Ints, leads: Ints) -> Floats:
-        starts = history.latent[rows_at(history.steps, origins)]
-        return np.stack([self._path(start, int(leads[-1]))[leads] for start in starts])
+    def coefficients(
+        self, history: History, origins: Ints, leads: Ints, drivers: Drivers
+    ) -> Floats:
+        steps = np.arange(leads[-1] + 1)
+        return np.stack(
+            [
+                self._path(start, drivers.forcing_at(origin + steps))[leads]
+                for origin, start in zip(origins, history.at(origins), strict=True)
+            ]
+        )
 
-    def decode(self, coefficients: Floats, start_maps: Floats, columns: Columns = ALL) -> Floats:
-        latent = coefficients.reshape(-1, coefficients.shape[-1]).T
-        if self.fitted.lifter is None and self.fitted.basis is not None:
-            states = self.fitted.decode(latent, locs=np.arange(len(self.reference))[columns])
+    def decode(self, coefficients: Floats, start_maps: Floats, columns: Index = ALL) -> Floats:
+        rom, latent = self.fitted, coefficients.reshape(-1, coefficients.shape[-1]).T
+        is_joint = isinstance(rom.basis, opinf.basis.BasisMulti) or isinstance(
+            rom.transformer, opinf.pre.TransformerMulti
+        )
+        if rom.lifter is None and rom.basis is not None and not is_joint:
+            states = rom.decode(latent, locs=np.arange(len(self.reference))[columns])
         else:
-            states = self.fitted.decode(latent)[columns]
+            states = rom.decode(latent)[columns]
         return (states.T - self.reference[columns]).reshape(*coefficients.shape[:-1], -1)
+
+    def area_mean(
+        self, coefficients: Floats, start_maps: Floats, columns: Ints, weights: Floats
+    ) -> Floats:
+        return self.decode(coefficients, start_maps, columns) @ weights
 
     def rom(self, frame: Frame) -> opinf.ROM:
         return self.fitted
 
-    def _path(self, start: Floats, steps: int) -> Floats:
-        """(1 + steps, r) states, NaN from where opinf gives up or they grow out of bounds."""
+    def operators(self, frame: Frame) -> dict[str, Any]:
+        return {"model": self.fitted.model}
+
+    def _path(self, start: Floats, forcing: Floats) -> Floats:
+        """(k, r) states under (k, m) `forcing`; NaN from where it ends, or they grow too large."""
         rom, bound = self.fitted, max(self.bound, 2 * np.abs(start).max())
+        path = np.full((len(forcing), len(start)), np.nan)
+        known = forcing[np.logical_and.accumulate(np.isfinite(forcing).all(axis=1))]
+        if len(known) < 2:
+            return path
 
         def escape(t: float, state: Floats, *args: Any) -> float:
             return bound - np.abs(state).max()
@@ -72,20 +102,20 @@ class CustomROM(Forecaster):
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             if rom.ddt_estimator is None:
-                states = rom.model.predict(start, steps + 1)
+                states = rom.model.predict(start, len(known), known.T if known.size else None)
             else:
-                times = np.diff(rom.ddt_estimator.time_domain[:2]) * np.arange(steps + 1)
+                times = _times(rom.ddt_estimator, len(known))
+                inputs = make_interp_spline(times, known, k=1) if known.size else None
                 states = rom.model.predict(
-                    start, times, rtol=1e-7, atol=1e-9 * bound, events=escape
+                    start, times, inputs, rtol=1e-7, atol=1e-9 * bound, events=escape
                 )
-        path = np.full((steps + 1, len(start)), np.nan)
         inside = np.logical_and.accumulate((np.abs(states) <= bound).all(axis=0))
         path[: inside.sum()] = states.T[inside]
         return path
 
 
-def check_rom(name: str, rom: object) -> None:
-    """Refuse what cannot be fitted to snapshots alone."""
+def custom_method(name: str, rom: object, in_place: bool) -> Method:
+    """The user's `rom` as a method. One that cannot be fitted to snapshots alone is refused."""
     if not isinstance(rom, opinf.ROM):
         raise SettingError(f"roms[{name!r}] must be an opinf.ROM, not a {type(rom).__name__}.")
     if isinstance(rom.model, opinf.models.ContinuousModel) and rom.ddt_estimator is None:
@@ -93,11 +123,15 @@ def check_rom(name: str, rom: object) -> None:
             f"roms[{name!r}] is continuous in time, so it needs a ddt_estimator, such as "
             "opinf.ddt.UniformFiniteDifferencer(numpy.arange(2) * dt)."
         )
+    # One that is not fitted in place is kept as it was given, and copied for each fit.
+    given = rom if in_place else cloudpickle.dumps(rom)
+    return Method(partial(_fit, name, given), takes_forcing=_has_inputs(rom), is_bounded=False)
 
 
-def fit_custom(name: str, rom: opinf.ROM, survey: Survey) -> Plan[Fit]:
-    """Fit `rom`, in place, to the training snapshots; one trajectory per unbroken stretch."""
+def _fit(name: str, given: opinf.ROM | bytes, survey: Survey) -> Plan[Fit]:
+    """Fit to the training snapshots; each unbroken stretch of each run is a trajectory."""
     yield from ()
+    rom = cloudpickle.loads(given) if isinstance(given, bytes) else given
     matrix, reference, filler = survey.matrix, survey.frame.reference, survey.trend
     if (size := len(matrix) * reference.nbytes) > MAX_TRAINING_BYTES:
         raise SettingError(
@@ -105,17 +139,56 @@ def fit_custom(name: str, rom: opinf.ROM, survey: Survey) -> Plan[Fit]:
             f"{size / 2**30:.1f} GiB is past the limit of {MAX_TRAINING_BYTES // 2**30} GiB. "
             "Coarsen the field."
         )
+    if _has_inputs(rom) and survey.forcing is None:
+        raise SettingError(
+            f"roms[{name!r}] could not be fitted: it has input operators. Give it forcing=."
+        )
     states = (filler.filled(matrix.steps, matrix.read(np.arange(len(matrix)))) + reference).T
-    runs = stretches(matrix.steps)
-    with _blamed_on(name):
-        rom.fit([states[:, run[0] : run[-1] + 1] for run in runs if len(run) >= _SHORTEST_RUN])
+    spans = [slice(s[0], s[-1] + 1) for s in stretches(matrix.steps) if len(s) >= _SHORTEST_STRETCH]
+    inputs = None
+    if survey.forcing is not None and _has_inputs(rom):
+        inputs = [survey.forcing.at(matrix.steps[span]).T for span in spans]
+    with _blamed_on(name), _estimating_any_length(rom.ddt_estimator):
+        rom.fit([states[:, span] for span in spans], inputs=inputs)
         latent = rom.encode(states).T
-    # A copy, because the user may fit the same parts again. opinf's solvers cannot be copied.
-    names = ("lifter", "transformer", "basis", "ddt_estimator")
-    parts = copy.deepcopy({part: getattr(rom, part) for part in names})
-    fitted = opinf.ROM(type(rom.model)(copy.deepcopy(rom.model.operators)), **parts)
-    custom = CustomROM(fitted, reference, filler, _DIVERGED * np.abs(latent).max())
+    # A copy, because the user may fit the same parts again.
+    custom = _unpickled(cloudpickle.dumps(rom), reference, filler, _DIVERGED * np.abs(latent).max())
     return Fit(custom, {"modes": latent.shape[1]}, History(matrix.steps, latent))
+
+
+def _unpickled(rom: bytes, reference: Floats, filler: Baseline, bound: float) -> CustomROM:
+    return CustomROM(cloudpickle.loads(rom), reference, filler, bound)
+
+
+def _has_inputs(rom: opinf.ROM) -> bool:
+    return any(isinstance(operator, opinf.operators.InputMixin) for operator in rom.model.operators)
+
+
+def _times(estimator: Any, count: int) -> Floats:
+    return np.diff(estimator.time_domain[:2]) * np.arange(count)
+
+
+@contextmanager
+def _estimating_any_length(estimator: Any) -> Iterator[None]:
+    """Some estimators take only trajectories as long as their time domain; ours differ."""
+    if estimator is None:
+        yield
+        return
+    domain, estimate = estimator.time_domain, estimator.estimate
+    template = cloudpickle.dumps(estimator)
+
+    def resized(states: Floats, inputs: Floats | None = None) -> Any:
+        if states.shape[-1] == len(domain):
+            return estimate(states, inputs)
+        own = cloudpickle.loads(template)
+        own.time_domain = domain[0] + _times(own, states.shape[-1])
+        return own.estimate(states, inputs)
+
+    estimator.estimate = resized
+    try:
+        yield
+    finally:
+        del estimator.estimate
 
 
 @contextmanager

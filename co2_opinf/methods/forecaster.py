@@ -6,17 +6,17 @@ departures from the frame's reference.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import ALL, Floats, Index, Ints
 from co2_opinf.errors import SettingError
 from co2_opinf.field.frame import Frame
-
-Columns = slice | Ints
-ALL = slice(None)
+from co2_opinf.methods.history import Drivers, History
+from co2_opinf.methods.noise import Noise
 
 
 class _NoROMError(SettingError, AttributeError):
@@ -24,27 +24,30 @@ class _NoROMError(SettingError, AttributeError):
 
 
 @dataclass(frozen=True)
-class History:
-    """Latent states at ascending steps."""
+class Start:
+    """The end of a record, which a forecast starts from.
 
-    steps: Annotated[Ints, "past_step"]
-    latent: Annotated[Floats, "past_step", "mode"]
+    Attributes
+    ----------
+    history : History
+        Latent states. Its last step is the origin: the last that has any data.
+    snapshots : (j, n) ndarray
+        Those at the forecaster's `offsets` before the origin; NaN where there is none.
+    end : int
+        The record's last step, which the forecast follows. It may be empty.
+    """
 
-    def followed_by(self, later: "History") -> "History":
-        """`later`, after whatever of this history comes before it."""
-        earlier = self.steps < later.steps[0]
-        return History(
-            np.concatenate([self.steps[earlier], later.steps]),
-            np.concatenate([self.latent[earlier], later.latent]),
-        )
+    history: History
+    snapshots: Floats
+    end: int
 
-    def last(self, span: int) -> "History":
-        recent = self.steps > self.steps[-1] - span
-        return History(self.steps[recent], self.latent[recent])
+    @property
+    def origin(self) -> int:
+        return int(self.history.steps[-1])
 
 
 class Forecaster(ABC):
-    """A fitted method. Subclasses are dataclasses, whose fields are what the model file holds."""
+    """A fitted method."""
 
     @property
     @abstractmethod
@@ -57,60 +60,96 @@ class Forecaster(ABC):
         return self.maps[:0], np.empty(0)
 
     @property
-    def lags(self) -> int:
-        """How many of the last snapshots before a forecast become maps of it."""
-        return 0
+    def offsets(self) -> Ints:
+        """How many steps before the origin each snapshot lies that a forecast draws on."""
+        return np.empty(0, int)
 
     @property
-    def memory(self) -> int:
-        """How many steps of latent history a forecast draws on."""
-        return max(self.lags, 1)
+    def recalled(self) -> Ints:
+        """The same for latent states; they begin with 0, and include `offsets`."""
+        return np.union1d(0, self.offsets)
+
+    @property
+    def completes_starts(self) -> bool:
+        """Whether it adds what it knows to a start that has holes, or a short history."""
+        return True
 
     @abstractmethod
-    def coefficients(self, history: History, origins: Ints, leads: Ints) -> Floats:
-        """(origins, leads, j + lags) factors of the maps, for forecasts from the steps `origins`.
+    def coefficients(
+        self, history: History, origins: Ints, leads: Ints, drivers: Drivers
+    ) -> Floats:
+        """(origins, leads, j + s) factors of `maps` and `start_maps`, for forecasts from `origins`.
 
         Only history up to each origin is used. `leads` ascend. Once a forecast has diverged, its
         factors are NaN.
         """
 
-    def encode(self, steps: Ints, snapshots: Floats, weights: Floats) -> Floats:
+    def encode(self, steps: Ints, snapshots: Floats) -> Floats:
         """(k, r) latent states of (k, n) snapshots, which may have gaps."""
         return np.empty((len(steps), 0))
 
-    def start_maps(self, steps: Ints, snapshots: Floats, weights: Floats) -> Floats:
-        """(lags, n) maps made of the last snapshots, newest first; an absent one is all NaN."""
-        return snapshots
+    def mended(self, start: Start, drivers: Drivers) -> Start:
+        """`start` with its holes filled, or itself if that would change no coefficient."""
+        return start
+
+    def start_maps(self, start: Start) -> Floats:
+        """(s, n) maps made of the start's snapshots."""
+        return start.snapshots
+
+    def noise(self, start: Start, leads: Ints, drivers: Drivers, factors: Floats) -> Noise | None:
+        """The random error of the forecast with these (leads, j + s) `factors`, if it is known."""
+        return None
+
+    def climate_noise(self, steps: Ints) -> Noise | None:
+        """How the training data scattered about its climatology, in the season of `steps`."""
+        return None
 
     def projection(self, steps: Ints, latent: Floats) -> Floats | None:
         """(k, j) factors that show latent states as fields; None for a method without modes."""
         return None
 
-    def latent_forecast(self, history: History, steps: Ints) -> Floats:
+    def latent_forecast(self, history: History, steps: Ints, drivers: Drivers) -> Floats:
         """(k, r) latent states at `steps`, forecast from the end of `history`."""
-        factors = self.coefficients(history, history.steps[-1:], steps - history.steps[-1])[0]
-        return factors[:, factors.shape[1] - history.latent.shape[1] :]
+        origin = history.steps[-1:]
+        factors = self.coefficients(history, origin, steps - origin, drivers)[0]
+        return factors[:, factors.shape[1] - history.values.shape[1] :]
 
-    def decode(self, coefficients: Floats, start_maps: Floats, columns: Columns = ALL) -> Floats:
+    def decode(self, coefficients: Floats, start_maps: Floats, columns: Index = ALL) -> Floats:
         """(..., cells) forecast at `columns`."""
         maps = self.maps[:, columns]
         if coefficients.shape[-1] > len(maps):
             maps = np.concatenate([maps, start_maps[:, columns]])
         return coefficients.astype(maps.dtype) @ maps
 
+    def area_mean(
+        self, coefficients: Floats, start_maps: Floats, columns: Ints, weights: Floats
+    ) -> Floats:
+        """(...) weighted sum of the forecast over `columns`."""
+        shares = np.zeros(self.maps.shape[1])
+        shares[columns] = weights
+        return coefficients @ np.concatenate([self.maps @ shares, start_maps @ shares])
+
     def rom(self, frame: Frame) -> Any:
         """The `opinf.ROM` that makes this method's forecast."""
         raise _NoROMError("Only the method 'paper' is a single opinf.ROM.")
 
+    def operators(self, frame: Frame) -> dict[str, Any]:
+        """The opinf models of the latent states, by name."""
+        return {}
+
+    def eigenvalues(self) -> dict[str, Any]:
+        """By name, what one step of the linear dynamics multiplies each of its eigenmodes by."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Fit:
-    """What fitting a method gives.
+    """What fitting a method to one variable gives.
 
     Attributes
     ----------
     settings : dict
-        Every choice that was made, for people to read.
+        Every choice that was made. Given to the fit, they make the same model.
     observed : History, optional
         The training data's latent states, for a method with modes.
     simulated : History, optional
@@ -121,3 +160,11 @@ class Fit:
     settings: dict[str, Any]
     observed: History | None = None
     simulated: History | None = None
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A variable that is reduced to latent states, and whose dynamics wait for its predictors."""
+
+    observed: History
+    finish: Callable[[tuple[History, ...]], Fit]

@@ -1,78 +1,76 @@
-"""What a forecast starts from."""
+"""Reading the start of a forecast from the end of a record."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Callable
 
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
 from co2_opinf.field.steps import rows_at
-from co2_opinf.methods.forecaster import Forecaster, History
+from co2_opinf.methods.forecaster import Forecaster, Start
+from co2_opinf.methods.history import History
 from co2_opinf.passes import Block
 from co2_opinf.reading.matrix import Matrix
 
+Encoder = Callable[[Ints, Floats], Floats]
 
-@dataclass(frozen=True)
-class Start:
-    """The end of a record.
+# A field that lies wholly this many training ranges away is in other units.
+_RANGES_AWAY = 4
 
-    Attributes
-    ----------
-    history : History
-        Its last step is the origin: the last that has any data.
-    snapshots : (lags, n) ndarray
-        The origin's and those before it, newest first; NaN where there is none.
-    end : int
-        The record's last step, which the forecast follows. It may be empty.
-    """
 
-    history: History
-    snapshots: Annotated[Floats, "lag", "cell"]
-    end: int
+def start_after(matrix: Matrix, history: History, forecaster: Forecaster, end: int) -> Start:
+    """The start at the last step of `history`, which holds latent states of `matrix`."""
+    origin = int(history.steps[-1])
+    rows = rows_at(matrix.steps, origin - forecaster.offsets)
+    snapshots = np.full((len(rows), matrix.frame.cells.size), np.nan, matrix.frame.dtype)
+    if (rows >= 0).any():
+        snapshots[rows >= 0] = matrix.read(rows[rows >= 0][::-1])[::-1]
+    return Start(history.between(origin - forecaster.recalled[-1], origin), snapshots, end)
 
-    @property
-    def origin(self) -> int:
-        return int(self.history.steps[-1])
 
-    @property
-    def snapshot_steps(self) -> Ints:
-        return self.origin - np.arange(len(self.snapshots))
+def renewed(earlier: Start | None, matrix: Matrix, forecaster: Forecaster) -> Start:
+    """The start at the end of a newer record; `earlier` supplies the history from before that."""
+    origin, end = last_filled_step(matrix), int(matrix.steps[-1])
+    rows = rows_at(matrix.steps, origin - forecaster.recalled[::-1])
+    history = encoded(matrix, rows[rows >= 0], forecaster.encode)
+    if earlier is None or not (matrix.steps[0] >= earlier.origin or forecaster.completes_starts):
+        return start_after(matrix, history, forecaster, end)
+    past = earlier.history[: np.searchsorted(earlier.history.steps, matrix.steps[0])]
+    start = start_after(matrix, past.followed_by(history), forecaster, end)
+    steps = origin - forecaster.offsets
+    for row in np.flatnonzero(steps < matrix.steps[0]):
+        for own in np.flatnonzero(earlier.origin - forecaster.offsets == steps[row]):
+            start.snapshots[row] = earlier.snapshots[own]
+    return start
 
-    @classmethod
-    def after(cls, matrix: Matrix, history: History, forecaster: Forecaster, end: int) -> "Start":
-        """The start at the last step of `history`, which holds latent states of `matrix`."""
-        rows = rows_at(matrix.steps, history.steps[-1] - np.arange(forecaster.lags))
-        snapshots = np.full((len(rows), matrix.frame.cells.size), np.nan, matrix.frame.dtype)
-        for lag in np.flatnonzero(rows >= 0):
-            snapshots[lag] = matrix.read(rows[lag : lag + 1])[0]
-        return cls(history.last(forecaster.memory), snapshots, end)
 
-    def renewed(self, matrix: Matrix, forecaster: Forecaster) -> "Start":
-        """The start at the end of a newer record. This one supplies history from before that."""
-        history = None
-        rows = np.arange(len(matrix))
-        # Read backwards, and only as far as the method remembers.
-        while rows.size:
-            newest = matrix.steps[rows[-1]] if history is None else history.steps[-1]
-            wanted = rows[matrix.steps[rows] > newest - forecaster.memory][-matrix.block_rows :]
-            if wanted.size == 0:
-                break
-            block, rows = Block(matrix, wanted, matrix.read(wanted)), rows[: wanted[0]]
-            filled = block.filled
-            if filled.any():
-                steps = block.steps[filled]
-                latent = forecaster.encode(steps, block.values[filled], matrix.frame.weights)
-                earlier = History(steps, latent)
-                history = earlier if history is None else earlier.followed_by(history)
-        if history is None:
-            raise DataError("The initial field has no values in the cells that the model covers.")
-        if matrix.steps[0] < self.origin:
-            return self.after(matrix, history, forecaster, int(matrix.steps[-1]))
-        start = self.after(
-            matrix, self.history.followed_by(history), forecaster, int(matrix.steps[-1])
+def encoded(matrix: Matrix, rows: Ints, encode: Encoder) -> History:
+    """Latent states of those of `rows` that have any value."""
+    steps, latent = [], []
+    for some in np.array_split(rows, 1 + len(rows) // matrix.block_rows):
+        block = Block(matrix, some, matrix.read(some))
+        steps.append(block.steps[block.filled])
+        latent.append(encode(block.steps, block.values)[block.filled])
+    return History(np.concatenate(steps), np.concatenate(latent))
+
+
+def check_units(what: str, matrix: Matrix, step: int, extremes: tuple[float, float]) -> None:
+    """Refuse a snapshot that lies far outside the `extremes` of training."""
+    values = matrix.read(rows_at(matrix.steps, np.array([step])))[0] + matrix.frame.reference
+    (lowest, highest), low, high = extremes, np.nanmin(values), np.nanmax(values)
+    if max(low - highest, lowest - high) > _RANGES_AWAY * (highest - lowest):
+        raise DataError(
+            f"The {what} ends with values from {low:.4g} to {high:.4g}, but the model was "
+            f"trained on {lowest:.4g} to {highest:.4g}. Convert it to the model's units."
         )
-        for lag, step in enumerate(start.snapshot_steps):
-            if step < matrix.steps[0] and 0 <= self.origin - step < len(self.snapshots):
-                start.snapshots[lag] = self.snapshots[self.origin - step]
-        return start
+
+
+def last_filled_step(matrix: Matrix) -> int:
+    stop, count = len(matrix), 1
+    while stop > 0:
+        rows = np.arange(max(stop - count, 0), stop)
+        block = Block(matrix, rows, matrix.read(rows))
+        if block.filled.any():
+            return int(block.steps[block.filled][-1])
+        stop, count = rows[0], min(2 * count, matrix.block_rows)
+    raise DataError("The initial field has no values in the cells that the model covers.")

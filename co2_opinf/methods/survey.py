@@ -5,14 +5,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.errors import DataError
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.frame import Frame
-from co2_opinf.field.steps import evenly_spaced
+from co2_opinf.field.steps import evenly_spaced, on_clock
 from co2_opinf.methods.baseline import Baseline
-from co2_opinf.methods.design import Design
-from co2_opinf.methods.regression import Regression, pair_products
+from co2_opinf.methods.bounds import Bounds, find_bounds
+from co2_opinf.methods.design import MAX_HARMONICS, Design
+from co2_opinf.methods.history import History
+from co2_opinf.methods.regression import Regression, tally_gappy_grams
 from co2_opinf.opinf_parts.subspace import accumulate, orthonormal_rows
 from co2_opinf.passes import Block, Tally, run_pass
 from co2_opinf.reading.matrix import Matrix
@@ -20,9 +22,11 @@ from co2_opinf.reading.record import Record
 
 MIN_STEPS = 8
 REFERENCE_HARMONICS = 3
-# A cell is modelled if it has a value in at least this share of the steps that have any.
-LEAST_PRESENT = 0.5
 
+# A cell is modelled if it has values in half the steps, or two cycles' worth within these limits.
+_ENOUGH_VALUES = (24, 365)
+# It is sparse if it has under half as many values as the best-observed fifth of the cells.
+_SPARSE_SHARE, _BEST_OBSERVED = 0.5, 0.8
 _PROBES = 32
 _SAMPLE_VALUES = 2**21
 _SAMPLE_CELLS = (256, 2048)
@@ -32,7 +36,7 @@ _SMALL_VALUES = 2**24
 
 @dataclass(frozen=True)
 class Survey:
-    """Training data without its empty steps and sparse cells, and its statistics.
+    """Training data without its empty steps and nearly empty cells, and its statistics.
 
     Attributes
     ----------
@@ -48,6 +52,8 @@ class Survey:
         Whole series of the cells `sample_columns`, which stand for `sample_weights` of the area.
     area_mean : (k,) ndarray
         In the field's units.
+    forcing : History or None
+        At every step of the matrix.
     """
 
     matrix: Matrix
@@ -64,6 +70,7 @@ class Survey:
     sample_columns: Ints
     sample_weights: Floats
     area_mean: Floats
+    forcing: History | None = None
 
     @property
     def frame(self) -> Frame:
@@ -89,8 +96,38 @@ class Survey:
     @cached_property
     def trend(self) -> Baseline:
         """Each cell's mean, three harmonics and linear trend."""
-        fitted = self.regression.solve([*self.reference_cycle, self.design.slope])
-        return Baseline.of(self.design, fitted, self.frame.dtype)
+        return self.fitted([*self.reference_cycle, self.design.slope])
+
+    @cached_property
+    def climatology(self) -> Baseline:
+        """Each cell's mean and whole cycle; for monthly data, the mean of each calendar month."""
+        return self.fitted(self.design.cycle_columns(MAX_HARMONICS))
+
+    @cached_property
+    def sample_trend(self) -> Floats:
+        """(k, m) `trend` at the cells of the sample."""
+        return self.trend.terms(self.matrix.steps) @ self.trend.maps[:, self.sample_columns]
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """What the variable can be, as far as its values and metadata tell."""
+        reference = self.frame.reference[self.sample_columns]
+        series, fitted = self.sample + reference, self.sample_trend + reference
+        return find_bounds(self.frame.grid, self.extremes, series, fitted)
+
+    @cached_property
+    def is_sparse(self) -> Flags:
+        """(n,) the cells that have too few values to have a say in the others' forecasts."""
+        return _is_sparse(self.counts)
+
+    def fitted(self, columns: list[int]) -> Baseline:
+        """Each cell's least-squares fit to these columns of the design."""
+        return Baseline.of(self.design, self.regression.solve(columns), self.frame.dtype)
+
+
+def enough_values(steps: int, clock: Clock) -> int:
+    """How many values a cell needs to be modelled, in so many training `steps` that have any."""
+    return int(min(-(-steps // 2), np.clip(2 * max(clock.cycles, default=0), *_ENOUGH_VALUES)))
 
 
 def check_length(steps: int) -> None:
@@ -106,11 +143,13 @@ def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> 
     """Survey the training `record`, whose rows are at `steps` of `clock`."""
     check_length(len(record))
     probe_rows = evenly_spaced(len(record), _PROBES)
-    frame, probes = _frame_around(record.read(probe_rows), record, clock.in_season_of(steps))
+    frame, probes = _frame_around(
+        record.read(probe_rows), record, clock.in_season_of(np.unique(on_clock(steps)))
+    )
     matrix, design = Matrix(record, steps, frame), Design.shown_by(steps, clock.cycles)
     seen = np.count_nonzero(~np.isnan(probes), axis=0)
     sample_size = int(np.clip(_SAMPLE_VALUES // len(record), *_SAMPLE_CELLS))
-    sampled, shares = frame.sample(sample_size, np.flatnonzero(seen >= seen.max() / 4))
+    sampled, shares = frame.sample(sample_size, np.flatnonzero(~_is_sparse(seen)))
     directions = orthonormal_rows(np.nan_to_num(probes))
     job = partial(_collect, design, directions, sampled)
     (sums,) = run_pass(matrix, [job], "Surveying", progress)
@@ -118,10 +157,11 @@ def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> 
     counts, filled = sums["counts"], sums["filled"]
     if not filled.any():
         raise DataError("The training data holds nothing but missing values. Check its mask.")
-    kept = np.flatnonzero(counts >= LEAST_PRESENT * np.count_nonzero(filled))
-    if kept.size == 0:
+    enough = enough_values(int(filled.sum()), clock)
+    kept = np.flatnonzero(counts >= enough)
+    if not np.isin(sampled, kept).any():
         raise DataError(
-            f"No cell has a value in {LEAST_PRESENT:.0%} of the training steps. Average the field "
+            f"Hardly any cell has a value in {enough} of the training steps. Average the field "
             "over longer steps or larger cells."
         )
     matrix = replace(matrix, frame=frame.keep(kept))
@@ -169,6 +209,11 @@ def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> 
     )
 
 
+def _is_sparse(counts: Ints) -> Flags:
+    best = np.quantile(counts[counts > 0], _BEST_OBSERVED) if counts.any() else 0
+    return counts < _SPARSE_SHARE * best
+
+
 def _is_small(record: Record) -> bool:
     return len(record) * record.grid.size <= _SMALL_VALUES
 
@@ -185,7 +230,10 @@ def _frame_around(probes: Floats, record: Record, clock: Clock) -> tuple[Frame, 
     fits_float32 = max(1e-8, 1e-4 * np.abs(reference).max()) < spread < 1e8
     dtype = np.dtype(np.float32 if fits_float32 and not _is_small(record) else float)
     probes -= reference
-    frame = Frame(record.grid, clock, np.arange(record.grid.size), reference, dtype)
+    grid = record.grid
+    frame = Frame(
+        grid, clock, np.arange(grid.size), reference, grid.weights / grid.weights.sum(), dtype
+    )
     return frame, probes.astype(dtype, copy=False)
 
 
@@ -208,6 +256,4 @@ def _collect(design: Design, directions: Floats, sampled: Ints, block: Block, ta
 
 def _collect_gaps(design: Design, gappy: Ints, block: Block, tally: Tally) -> None:
     tally.collect("filled", block.filled)
-    pairs, dtype = pair_products(design.at(block.steps)), block.values.dtype
-    grams = tally.total("grams", (pairs.shape[1], gappy.size), dtype)
-    accumulate(grams, pairs, (~block.missing.take(gappy, axis=1)).astype(dtype))
+    tally_gappy_grams(design.at(block.steps), gappy, block, tally)

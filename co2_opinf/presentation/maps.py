@@ -9,10 +9,17 @@ from matplotlib.ticker import MaxNLocator
 from co2_opinf.checks import whole_number
 from co2_opinf.errors import SettingError
 from co2_opinf.field.steps import rows_at
-from co2_opinf.model import Model
+from co2_opinf.model import Model, contents_of
 from co2_opinf.oco2.published import MAP_TEST_DAY
 from co2_opinf.presentation.canvas import Canvas
-from co2_opinf.presentation.style import COLOURS, OTHER_COLOUR, chosen_model, new_figure, styled
+from co2_opinf.presentation.style import (
+    COLOURS,
+    OTHER_COLOUR,
+    chosen_model,
+    new_figure,
+    outcome_of,
+    styled,
+)
 from co2_opinf.verification.outcome import Outcome
 
 _SEQUENTIAL, _DIVERGING = "viridis", "RdBu_r"
@@ -32,23 +39,21 @@ def plot_maps(result: Outcome, method: str | None = None, step: int | None = Non
     step : int, optional
         Of the test interval, counted from 1. By default 338 as in the paper, or else the last.
     """
+    result = outcome_of(result)
     frame, steps = result.frame, result.verification.steps
     step = whole_number(
         "step", min(MAP_TEST_DAY, len(steps)) if step is None else step, 1, len(steps)
     )
     target, canvas = steps[step - 1 : step], Canvas.of(frame)
-    leading = [result.models[name] for name in result.contenders if method is None]
+    leading = [name for name in result.contenders if method is None]
     models = leading or [chosen_model(result, method)]
     data = canvas.values(
         result.matrix.read(rows_at(result.matrix.steps, target))[0] + frame.reference
     )
-    everything = slice(None)
+    row = rows_at(result.matrix.steps, target) - result.train_count
     forecasts = {
-        model.method: canvas.values(
-            model.mean_values(model.start, target)(everything, everything, everything)[0, 0]
-            + frame.reference
-        )
-        for model in models
+        name: canvas.values(result.forecasts[name][0].mean(row)[0] + frame.reference)
+        for name in models
     }
     label = frame.grid.label
     title = f"{label} at {frame.clock.label(target[0])}, test step {step}{canvas.caption}"
@@ -92,11 +97,15 @@ def plot_maps(result: Outcome, method: str | None = None, step: int | None = Non
 @styled
 def plot_modes(source: Outcome | Model, method: str | None = None) -> Figure:
     """The leading POD modes of a model, or of a result's `method`, and their energy."""
-    model = source if isinstance(source, Model) else chosen_model(source, method)
-    energy, grid, canvas = model.energy, model.frame.grid, Canvas.of(model.frame)
+    if isinstance(source, Model):
+        model = contents_of(source)
+    else:
+        model = outcome_of(source).models[chosen_model(outcome_of(source), method)]
+    frame = model.first.frame
+    energy, grid, canvas = model.first.forecaster.pod[1], frame.grid, Canvas.of(frame)
     if energy.size == 0:
         raise SettingError(f"'{model.method}' has no modes. Choose 'paper' or 'anomaly'.")
-    shown = model.forecaster.pod[0][:_MODES_SHOWN]
+    shown = model.first.forecaster.pod[0][:_MODES_SHOWN]
     rows, columns = (1, len(shown) + 1) if len(shown) < 3 else (2, (len(shown) + 2) // 2)
     title = f"Modes of '{model.method}' for {grid.label}{canvas.caption}"
     figure = new_figure(title, grid.is_synthetic, 4 * columns, 0.6 + 2.7 * rows)

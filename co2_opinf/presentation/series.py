@@ -12,10 +12,18 @@ from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import whole_number
 from co2_opinf.errors import SettingError
 from co2_opinf.field.calendar import DAY
+from co2_opinf.field.steps import rows_at
 from co2_opinf.methods.anomaly.forecaster import Anomaly
-from co2_opinf.methods.anomaly.spread import BAND, BAND_DEVIATIONS
 from co2_opinf.methods.catalogue import REFERENCES
-from co2_opinf.presentation.style import COLOURS, OTHER_COLOUR, chosen_model, new_figure, styled
+from co2_opinf.methods.marginal import BAND
+from co2_opinf.presentation.style import (
+    COLOURS,
+    OTHER_COLOUR,
+    chosen_model,
+    new_figure,
+    outcome_of,
+    styled,
+)
 from co2_opinf.verification.outcome import Outcome
 
 
@@ -32,15 +40,21 @@ def plot_latent(
     modes : sequence of int, optional
         Counted from 1. By default 1 and 4, as in the paper.
     """
-    model = chosen_model(result, method or ("paper" if "paper" in result.models else None))
-    name, observed, test = model.method, result.observed[model.method], result.verification.steps
-    count = observed.latent.shape[1]
+    result = outcome_of(result)
+    name = chosen_model(result, method or ("paper" if "paper" in result.models else None))
+    model, observed, test = result.fitted[name], result.observed[name], result.verification.steps
+    count = observed.values.shape[1]
     if count == 0:
         raise SettingError(f"'{name}' has no latent variables. Choose 'paper' or 'anomaly'.")
     shown = [whole_number("A mode", m, 1, count) for m in modes or sorted({1, min(4, count)})]
-    steps, latent = test, model.forecaster.latent_forecast(model.start.history, test)
+    steps, latent = (
+        test,
+        model.forecaster.latent_forecast(
+            model.starts[None].history, test, result.stages[0].drivers(name, result.variable)
+        ),
+    )
     if run := result.simulated.get(name):
-        steps, latent = np.concatenate([run.steps, steps]), np.concatenate([run.latent, latent])
+        steps, latent = np.concatenate([run.steps, steps]), np.concatenate([run.values, latent])
 
     grid = result.frame.grid
     title = f"Latent variables of {grid.label}: data and '{name}'"
@@ -48,7 +62,7 @@ def plot_latent(
     panels = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
     units = grid.units if isinstance(model.forecaster, Anomaly) else "dimensionless"
     for axes, mode in zip(panels, shown, strict=True):
-        _line(axes, result, observed.steps, observed.latent[:, mode - 1], "data", linewidth=0.8)
+        _line(axes, result, observed.steps, observed.values[:, mode - 1], "data", linewidth=0.8)
         _line(axes, result, steps, latent[:, mode - 1], name, linewidth=1.5)
         axes.set_ylabel(f"mode {mode}" + (f" ({units})" if units else ""))
         _mark_test(axes, result)
@@ -59,26 +73,24 @@ def plot_latent(
 @styled
 def plot_area_mean(result: Outcome) -> Figure:
     """The area mean of the data and of each model's forecast, with the 90% band of `anomaly`."""
+    result = outcome_of(result)
     grid, test, training = result.frame.grid, result.verification, result.training_mean
     figure = new_figure(f"Area mean of {grid.label}", grid.is_synthetic, 9, 4)
     axes = figure.subplots()
     # A long training period would squeeze the forecast into a corner.
-    shown = training.last(2 * (test.steps[-1] - training.steps[-1]) + 12)
+    shown = training.between(3 * training.steps[-1] - 2 * test.steps[-1] - 11, training.steps[-1])
     steps = np.concatenate([shown.steps, test.steps])
-    _line(axes, result, steps, np.append(shown.latent, test.area_mean), "data", linewidth=0.9)
+    _line(axes, result, steps, np.append(shown.values, test.area_mean), "data", linewidth=0.9)
     for name in reversed(result.contenders):
-        mean, model = test.forecast_area_mean(name), result.models[name]
+        mean = test.forecast_area_mean(name)
         _line(axes, result, test.steps, mean, name, linewidth=1.4)
-        if isinstance(model.forecaster, Anomaly):
-            origin, history = model.start.origin, model.start.history
-            kind = model.forecaster.start_kinds(history, np.array([origin]))[0]
-            variances = model.forecaster.spread.variances(test.steps - origin, kind)
-            loadings = model.forecaster.noise_maps @ result.frame.weights
-            half = BAND_DEVIATIONS * np.sqrt(variances @ loadings**2)
-            edges = (_times(result, test.steps), mean - half, mean + half)
-            axes.fill_between(
-                *edges, color=COLOURS[name], alpha=0.2, lw=0, label=f"its {BAND:.0%} band"
-            )
+        if (forecast := result.forecasts[name][0]).noise is not None:
+            rows = list(rows_at(result.matrix.steps, test.steps)[:, None] - result.train_count)
+            cells = (np.arange(result.frame.cells.size), result.frame.weights)
+            band = forecast.marginal_of(rows, *cells).quantiles(np.array(BAND))
+            low, high = (band - forecast.mean_of(rows, *cells))[..., 0] + mean
+            edges = (_times(result, test.steps), low, high)
+            axes.fill_between(*edges, color=COLOURS[name], alpha=0.2, lw=0, label="its 90% band")
     axes.set_ylabel(grid.label)
     _mark_test(axes, result)
     _finish_time_axis(figure, axes, result)
@@ -88,6 +100,7 @@ def plot_area_mean(result: Outcome) -> Figure:
 @styled
 def plot_skill(result: Outcome) -> Figure:
     """RMSE by lead of every method, restarted from observed test states."""
+    result = outcome_of(result)
     grid, skill = result.frame.grid, result.skill
     if skill.sizes["lead"] == 0:
         raise SettingError("The test interval is too short for any restart. Train on less.")

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
 from co2_opinf.errors import SettingError
-from co2_opinf.model import Model
 from co2_opinf.verification.outcome import Outcome
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
@@ -20,6 +19,7 @@ COLOURS = {
     "climatology": "#E69F00",
     "trend": "#009E73",
     "damped": "#CC79A7",
+    "drift": "#882255",
 }
 OTHER_COLOUR = "#56B4E9"
 
@@ -55,12 +55,16 @@ def new_figure(title: str, is_synthetic: bool, width: float, height: float) -> F
     return figure
 
 
-def chosen_model(outcome: Outcome, method: str | None) -> Model:
-    """The model of `method`; by default the leading one that has a forecast."""
+def outcome_of(result: Any) -> Outcome:
+    return result if isinstance(result, Outcome) else result._experiment.outcome()
+
+
+def chosen_model(outcome: Outcome, method: str | None) -> str:
+    """`method`; by default the leading one that has a forecast."""
     scored = [name for name in outcome.models if name not in outcome.failures]
     name = method or next(iter([*outcome.contenders, *scored]), None)
     if name not in outcome.models:
         raise SettingError(
             f"This result has no fitted method {name!r}. It has: {', '.join(outcome.models)}."
         )
-    return outcome.models[name]
+    return str(name)

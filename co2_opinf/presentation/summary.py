@@ -6,13 +6,11 @@ from textwrap import fill
 import numpy as np
 
 from co2_opinf.checks import printable
-from co2_opinf.field.steps import span_of
 from co2_opinf.methods.anomaly.forecaster import Anomaly
-from co2_opinf.methods.survey import LEAST_PRESENT
 from co2_opinf.model import settings_text
 from co2_opinf.oco2 import published
 from co2_opinf.verification.comparison import CONFIDENCE, Comparison
-from co2_opinf.verification.outcome import Outcome
+from co2_opinf.verification.outcome import Experiment, Outcome
 
 SYNTHETIC_WARNING = "SYNTHETIC DATA: these results say nothing about the real world."
 
@@ -34,8 +32,9 @@ def sections(outcome: Outcome) -> list[Section]:
     return [section for make in makers if (section := make(outcome))]
 
 
-def as_text(outcome: Outcome) -> str:
+def as_text(experiment: Experiment) -> str:
     """The whole summary, for a terminal."""
+    outcome = experiment.outcome()
     blocks = [[SYNTHETIC_WARNING]] if outcome.frame.grid.is_synthetic else []
     for section in sections(outcome):
         widths = [max(map(len, column)) for column in zip(*section.table, strict=True)]
@@ -104,10 +103,14 @@ def _scores(outcome: Outcome) -> Section:
 
 
 def _published(outcome: Outcome) -> Section | None:
-    model = outcome.models.get("paper")
+    model = outcome.fitted.get("paper")
     if not model or not published.is_paper_setup(outcome.matrix.record, outcome.train_count):
         return None
-    ours = [model.energy.sum(), model.energy[0], outcome.scores["nrmse"]["paper"]]
+    ours = [
+        model.forecaster.pod[1].sum(),
+        model.forecaster.pod[1][0],
+        outcome.scores["nrmse"]["paper"],
+    ]
     theirs = [
         f"{published.ENERGY:.1%}",
         f"{published.FIRST_MODE_ENERGY:.1%}",
@@ -118,7 +121,11 @@ def _published(outcome: Outcome) -> Section | None:
         [
             ["", "modes", "energy kept", "in the first mode", "NRMSE"],
             ["published", str(published.MODES), *theirs],
-            ["this run", str(len(model.energy)), *(_percent(value, 1) for value in ours)],
+            [
+                "this run",
+                str(len(model.forecaster.pod[1])),
+                *(_percent(value, 1) for value in ours),
+            ],
         ],
     )
 
@@ -131,7 +138,7 @@ def _skill(outcome: Outcome) -> Section | None:
     for name, rmse in zip(outcome.methods, skill["rmse"].values, strict=True):
         table.append([name, *map(_number, rmse)])
     notes = []
-    if any(np.isnan(outcome.restarts.errors[name][-1].rmse) for name in outcome.restarts.errors):
+    if skill["rmse"].sel(model=[*outcome.models]).isnull().any():
         notes.append("A dash: some restart diverged by that lead.")
     name = next(iter(outcome.contenders), "")
     comparisons = list(_by_lead(outcome, name).values())
@@ -140,9 +147,10 @@ def _skill(outcome: Outcome) -> Section | None:
             [f"{name} / best ref.", *(f"{c.ratio:.2f}" if c else "-" for c in comparisons)]
         )
         table.append([f"  {CONFIDENCE:.0%} interval", *map(_interval, comparisons)])
-    for name, crps in outcome.restarts.crps.items():
-        table.append([f"{name} CRPS", *map(_number, crps)])
-        table.append(["  90% band covers", *map(_percent, outcome.restarts.coverage[name])])
+    if "anomaly" in outcome.models:
+        own = skill.sel(model="anomaly")
+        table.append(["anomaly CRPS", *map(_number, own["crps"].values)])
+        table.append(["  90% band covers", *map(_percent, own["coverage"].values)])
     table.append(["forecasts", *map(str, skill["origins"].values)])
     if cells := outcome.restarts.sampled_cells:
         notes.append(f"CRPS and coverage are from a seeded sample of {cells:,} cells.")
@@ -166,19 +174,19 @@ def _area_mean(outcome: Outcome) -> Section | None:
 
 def _models(outcome: Outcome) -> Section | None:
     notes = []
-    for name, model in outcome.models.items():
+    for name, model in outcome.fitted.items():
         facts = [f"{name}: {settings_text(model.settings)}."]
-        if model.energy.size:
+        if model.forecaster.pod[1].size:
             of = "the anomalies' variance" if name == "anomaly" else "the variance"
             facts.append(
-                f"Energy kept: {model.energy.sum():.2%} of {of}, {model.energy[0]:.2%} in mode 1."
+                f"Energy kept: {model.forecaster.pod[1].sum():.2%} of {of}, {model.forecaster.pod[1][0]:.2%} in mode 1."
             )
         if name in outcome.projection_error:
             facts.append(
                 f"Test RMSE of projection alone: {_number(outcome.projection_error[name])}."
             )
         if isinstance(model.forecaster, Anomaly):
-            times = model.forecaster.decay_times[:_DECAY_TIMES_SHOWN]
+            times = model.forecaster.correlation_times()[:_DECAY_TIMES_SHOWN]
             listed = ", ".join(f"{time:.3g}" for time in times)
             facts.append(f"Decay times of the leading modes, in steps: {listed}.")
         if model.settings:
@@ -188,7 +196,7 @@ def _models(outcome: Outcome) -> Section | None:
 
 def _data(outcome: Outcome) -> Section:
     record, frame, count = outcome.matrix.record, outcome.frame, outcome.train_count
-    grid, steps = frame.grid, outcome.matrix.steps
+    grid, _steps = frame.grid, outcome.matrix.steps
     shape = " x ".join(f"{size} {dim}" for dim, size in grid.sizes.items()) or "one series"
     notes = [
         f"{grid.label} on {shape}, from {record.origin}.",
@@ -196,20 +204,7 @@ def _data(outcome: Outcome) -> Section:
         f"{record.label(count - 1)}), tested on {len(record) - count:,} (to {record.label(-1)}).",
         f"Area weights from {grid.areas[1]}.",
     ]
-    if left_out := grid.size - frame.cells.size:
-        notes.append(
-            f"{left_out:,} of {grid.size:,} cells were left out: they have values in under "
-            f"{LEAST_PRESENT:.0%} of the training steps."
-        )
-    if absent := span_of(steps) - len(steps):
-        first = frame.clock.label(steps[np.argmax(np.diff(steps) > 1)] + 1)
-        notes.append(f"Steps missing from the time axis: {absent:,}, the first at {first}.")
-    if empty := len(steps) - len(outcome.training_mean.steps) - len(outcome.verification.steps):
-        notes.append(f"Steps without any value: {empty:,}.")
-    if not frame.clock.calendar and not frame.clock.period:
-        notes.append(
-            "The time axis has no dates, so no cycle was fitted. Give its length with period."
-        )
+    notes += [n for own in [*outcome.fitted.values()][:1] for n in own.provenance["notes"]]
     return Section("Data", notes=notes)
 
 

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -26,7 +26,7 @@ from co2_opinf.reading.record_array import read_directly
 from co2_opinf.reading.selection import NOTHING_SAID, Selection
 from co2_opinf.writing import OUTPUT_ATTRIBUTE
 
-Source = Paths | Files | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
+Source: TypeAlias = Paths | Files | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def open_record(source: Source, selection: Selection, onto: Grid | None = None) 
     contents = _contents(source, selection, onto)
     record = _record(contents, contents.origins, selection, onto)
     is_plain = isinstance(source, xr.DataArray) and onto is None and selection.missing is None
-    return read_directly(record, source) if is_plain else record  # type: ignore[arg-type]
+    return read_directly(record, source) if is_plain else record
 
 
 def open_runs(

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isnan
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from co2_opinf.checks import real_number
 from co2_opinf.errors import SettingError
@@ -46,6 +46,16 @@ class Selection:
     def finds_flags(self) -> bool:
         """Whether to look for flags that nobody has declared."""
         return len(self.flags) == len(_numbers(self.missing or ()))
+
+
+class Column(NamedTuple):
+    """One variable of a file, as the command line names a predictor or a forcing."""
+
+    path: str
+    variable: str | None
+
+    def __str__(self) -> str:
+        return self.path if self.variable is None else f"{self.path}:{self.variable}"
 
 
 def _numbers(missing: Any) -> tuple[float, ...]:

@@ -18,7 +18,7 @@ def growth_and_amplitude(steps: Ints, series: Floats, year: float | None) -> tup
     cycle = design.cycle_columns(REFERENCE_HARMONICS)
     columns = design.at(steps)[:, [*cycle, design.slope]]
     coefficients = np.linalg.lstsq(columns, series)[0]
-    growth = coefficients[-1] * 2 * (year or 1) / (steps[-1] - steps[0])
+    growth = coefficients[-1] * 2 * (year or 1) / max(design.span - 1, 1)
     if len(cycle) > 1:
         return float(growth), float(np.ptp(columns[:, :-1] @ coefficients[:-1]))
     # Within one year, the season cannot be told from growth.

@@ -2,22 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import ALL, Floats, Ints
 from co2_opinf.errors import DataError
-from co2_opinf.methods.expansion import Expansion
-from co2_opinf.methods.forecaster import Forecaster, History
+from co2_opinf.field.steps import rows_by_run
+from co2_opinf.methods.distribution import Distribution
+from co2_opinf.methods.forecaster import Forecaster
+from co2_opinf.methods.history import History
 from co2_opinf.passes import Block, Tally, run_pass
 from co2_opinf.reading.matrix import Matrix
-from co2_opinf.verification.sums import ErrorSums, error_sums
+from co2_opinf.verification.sums import ErrorSums, area_sums
 
 
 @dataclass(frozen=True)
 class Verification:
-    """What the test data showed, at its `steps` that have any value.
+    """What one variable's test data showed, at its `steps` that have any value.
 
     Attributes
     ----------
@@ -47,11 +49,15 @@ class Verification:
 def verify(
     test: Matrix,
     forecasters: Mapping[str, Forecaster],
-    forecasts: Mapping[str, Expansion],
+    forecasts: Mapping[str, Mapping[int, Distribution]],
     progress: bool | None,
 ) -> Verification:
-    """Compare `forecasts` with `test`, and encode it for each of `forecasters`."""
-    (sums,) = run_pass(test, [partial(_collect, forecasters, forecasts)], "Scoring", progress)
+    """Compare each method's `forecasts`, by run, with `test`; and encode it for `forecasters`."""
+    tallies = []
+    for run, rows in rows_by_run(test.steps).items():
+        job = partial(_collect, forecasters, {name: own[run] for name, own in forecasts.items()})
+        tallies += run_pass(test.select(rows), [job], "Scoring", progress)
+    sums = reduce(Tally.followed_by, tallies)
     filled = sums["filled"]
     if not filled.any():
         raise DataError(
@@ -76,21 +82,21 @@ def verify(
 
 def _collect(
     forecasters: Mapping[str, Forecaster],
-    forecasts: Mapping[str, Expansion],
+    forecasts: Mapping[str, Distribution],
     block: Block,
     tally: Tally,
 ) -> None:
-    values, weights = block.values, block.matrix.frame.weights
+    values = block.values
     block.describe(tally)
-    for name, forecast in forecasts.items():
-        tally.collect(
-            f"forecast {name}", error_sums(forecast, block.rows, values, weights, block.has_gaps)
-        )
+    tables = area_sums([*forecasts.values()], block.rows, values, block.has_gaps)
+    for name, table in zip(forecasts, tables, strict=True):
+        tally.collect(f"forecast {name}", table)
     for name, forecaster in forecasters.items():
-        latent = forecaster.encode(block.steps, values, weights)
+        latent = forecaster.encode(block.steps, values)
         tally.collect(f"latent {name}", latent)
         factors = forecaster.projection(block.steps, latent)
         if factors is not None:
-            projected = Expansion(forecaster, factors, values[:0])
-            sums = error_sums(projected, slice(None), values, weights, block.has_gaps)
-            tally.collect(f"projection {name}", sums)
+            projected = Distribution(block.matrix.frame, forecaster, factors, values[:0])
+            tally.collect(
+                f"projection {name}", area_sums([projected], ALL, values, block.has_gaps)[0]
+            )

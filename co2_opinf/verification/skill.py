@@ -1,57 +1,142 @@
-"""Forecasts restarted from observed test states, judged by lead."""
+"""Scores of restarted forecasts by lead, as labelled tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+import xarray as xr
 
-from co2_opinf.arrays import Flags, Floats, Ints
+from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import whole_number
 from co2_opinf.errors import SettingError
 from co2_opinf.field.clock import Clock
+from co2_opinf.field.frame import Frame
+from co2_opinf.field.output import file_attributes
 from co2_opinf.field.spacing import MAX_SPAN_STEPS
-from co2_opinf.field.steps import evenly_spaced, rows_at
-from co2_opinf.methods.anomaly.forecaster import Anomaly
-from co2_opinf.methods.anomaly.spread import BAND_DEVIATIONS
-from co2_opinf.methods.expansion import Expansion
-from co2_opinf.methods.forecaster import Forecaster, History
-from co2_opinf.passes import Block, Tally, run_pass
-from co2_opinf.reading.matrix import Matrix
-from co2_opinf.verification.sums import ErrorSums, error_sums
+from co2_opinf.field.steps import evenly_spaced, on_clock, rows_at
+from co2_opinf.passes import Tally
+from co2_opinf.verification.restarts import Trial
+from co2_opinf.verification.sums import COLUMNS, ErrorSums
+from co2_opinf.verification.views import SAMPLED_CELLS, Cells, RegionMean
 
 MAX_ORIGINS = 100
 MAX_LEADS = 1000
-# CRPS and coverage use a sample of the cells beyond this many.
-MAX_PROBABILISTIC_CELLS = 20_000
 
 _DEFAULT_LEADS = 8
+_SCORES = {
+    "rmse": "root mean square error",
+    "bias": "mean of forecast minus data",
+    "acc": "correlation of the anomalies from the training climatology",
+    "crps": "continuous ranked probability score",
+    "coverage": "share of the data within the 90% band",
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Skill:
-    """For each method, one entry per lead.
+    """The sums that a `trial` gave."""
 
-    Attributes
-    ----------
-    errors : dict of list of ErrorSums
-        Over the origins that have a target at that lead. NaN where a restart diverged.
-    crps, coverage : dict of (leads,) ndarrays
-        For the methods with a spread.
-    """
+    trial: Trial
+    sums: Tally
+    frame: Frame
 
-    leads: Ints
-    errors: dict[str, list[ErrorSums]]
-    crps: dict[str, Floats]
-    coverage: dict[str, Floats]
-    sampled_cells: int | None
+    @property
+    def leads(self) -> Ints:
+        return self.trial.leads
+
+    @cached_property
+    def origins(self) -> Ints:
+        return self.sums["origins"] if "origins" in self.sums else np.empty(0, int)
+
+    @property
+    def sampled_cells(self) -> int | None:
+        """How many cells CRPS and coverage are from, if not from all."""
+        view = self.trial.view
+        is_sample = isinstance(view, Cells) and view.weights is not None
+        return SAMPLED_CELLS if is_sample and self.frame.cells.size > SAMPLED_CELLS else None
+
+    @property
+    def reliability(self) -> Floats | None:
+        """(leads, 9) share of the data below each decile of the `anomaly` forecast."""
+        if "deciles" not in self.sums:
+            return None
+        return self.sums["deciles"][:, :-1] / np.maximum(self.sums["deciles"][:, -1:], 1e-300)
+
+    def errors(self, index: int) -> dict[str, ErrorSums]:
+        """By method, the sums of each origin that has a target at the lead of this `index`."""
+        order = np.argsort(self.origins)
+        rows = order[self.trial.scored(self.origins[order])[:, index]]
+        return {
+            n: ErrorSums.of(self.sums[n][rows, index]) for n in self.trial.methods if n in self.sums
+        }
+
+    def dataset(self, methods: list[str], by_month: bool = False) -> xr.Dataset:
+        """Over (model, lead), then ``month`` if `by_month`, then any dimensions that the view has."""
+        view, grid, clock = self.trial.view, self.frame.grid, self.frame.clock
+        is_field = isinstance(view, Cells) and view.weights is not None
+        shown = view.region.grid if isinstance(view, RegionMean) else grid
+        sizes = {} if is_field else shown.sizes
+        groups: list[Any] = [slice(None)]
+        coords: dict[Any, Any] = {
+            "model": methods,
+            "lead": ("lead", self.leads, {"long_name": f"steps of {clock.step_label}"}),
+        }
+        if by_month:
+            assert clock.calendar is not None
+            months = (
+                clock.calendar.month_numbers(clock.bounds(on_clock(self.origins)).mean(axis=1)) % 12
+            )
+            groups = [months == month for month in range(12)]
+            coords["month"] = ("month", 1 + np.arange(12), {"long_name": "month of the start"})
+
+        points = np.prod([*sizes.values()], dtype=int)
+        places = view.cells if isinstance(view, Cells) and not is_field else slice(None)
+        values = {
+            score: np.full((len(methods), len(self.leads), len(groups), points), np.nan)
+            for score in _SCORES
+        }
+        for row, name in enumerate(methods):
+            if name in self.sums:
+                table = self.sums[name] if self.trial.by_origin else self.sums[name][None]
+                table = table.reshape(len(table), len(self.leads), -1, COLUMNS)
+                for column, group in enumerate(groups):
+                    sums = ErrorSums.of(table[group])
+                    for score, own in values.items():
+                        own[row, :, column][:, places] = getattr(sums, score)
+
+        dims = ["model", "lead", *["month"] * by_month, *sizes]
+        shape = [len(methods), len(self.leads), *[12] * by_month, *sizes.values()]
+        counts = np.stack(
+            [self.trial.scored(self.origins[group]).sum(axis=0) for group in groups], 1
+        )
+        coords["origins"] = (
+            dims[1 : 2 + by_month],
+            counts.reshape(shape[1 : 2 + by_month]),
+            {"long_name": "number of forecasts"},
+        )
+        if sizes:
+            coords |= {name: own.variable for name, own in shown.coords.coords.items()}
+        attrs = {
+            s: {"long_name": words, "units": "1" if s in ("acc", "coverage") else grid.units}
+            for s, words in _SCORES.items()
+        }
+        if cells := self.sampled_cells:
+            for score in ("crps", "coverage"):
+                attrs[score]["comment"] = f"from a seeded sample of {cells:,} cells"
+        return xr.Dataset(
+            {score: (dims, own.reshape(shape), attrs[score]) for score, own in values.items()},
+            coords,
+            file_attributes(grid, f"Skill of restarted forecasts of {grid.label}"),
+        )
 
 
 def choose_leads(leads: Iterable[int] | int | None, clock: Clock, test_steps: Ints) -> Ints:
     """The user's leads, checked; or some from one step to a cycle or two, as the test allows."""
 
     def testable(lead: int) -> bool:
-        return bool((rows_at(test_steps, _origins(test_steps) + lead) >= 0).any())
+        return bool((rows_at(test_steps, origins_among(test_steps) + lead) >= 0).any())
 
     if leads is not None:
         given = list(leads) if isinstance(leads, Iterable) else [leads]
@@ -75,116 +160,5 @@ def choose_leads(leads: Iterable[int] | int | None, clock: Clock, test_steps: In
     return np.sort(np.array(chosen, int))
 
 
-def assess(
-    matrix: Matrix,
-    test_steps: Ints,
-    leads: Ints,
-    restarts: Mapping[str, tuple[Forecaster, History]],
-    progress: bool | None,
-) -> Skill:
-    """Restart each forecaster, given its latent history of the whole `matrix`, in the test."""
-    origins = _origins(test_steps)
-    scored = rows_at(test_steps, origins[:, None] + leads) >= 0
-    useful_origins, useful_leads = scored.any(axis=1), scored.any(axis=0)
-    origins, leads = origins[useful_origins], leads[useful_leads]
-    scored = scored[np.ix_(useful_origins, useful_leads)]
-    if origins.size == 0 or not restarts:
-        return Skill(leads[:0], {name: [] for name in restarts}, {}, {}, None)
-    cells, bands = matrix.frame.cells.size, {}
-    for name, (forecaster, history) in restarts.items():
-        if isinstance(forecaster, Anomaly):
-            columns, weights = matrix.frame.sample(MAX_PROBABILISTIC_CELLS, np.arange(cells))
-            squares = forecaster.noise_maps[:, columns].astype(float) ** 2
-            variances = [forecaster.spread.variances(leads, kind) @ squares for kind in (0, 1)]
-            kinds = forecaster.start_kinds(history, origins)
-            bands[name] = _Band(columns, weights, np.sqrt(variances), kinds)
-    job = _Restarts(
-        origins,
-        leads,
-        scored,
-        {name: forecaster for name, (forecaster, _) in restarts.items()},
-        {name: f.coefficients(history, origins, leads) for name, (f, history) in restarts.items()},
-        bands,
-    )
-    (sums,) = run_pass(matrix, [job], "Restarting", progress, job.blocks(matrix))
-
-    def by_lead(name: str) -> list[Floats]:
-        table, lead_of = sums[name], np.nonzero(scored)[1]
-        return [table[lead_of == index] for index in range(len(leads))]
-
-    totals = {name: np.array([t.sum(axis=0) for t in by_lead(f"band {name}")]).T for name in bands}
-    return Skill(
-        leads,
-        {name: [ErrorSums.of(table) for table in by_lead(f"errors {name}")] for name in restarts},
-        {name: crps / area for name, (area, crps, _) in totals.items()},
-        {name: covered / area for name, (area, _, covered) in totals.items()},
-        MAX_PROBABILISTIC_CELLS if bands and cells > MAX_PROBABILISTIC_CELLS else None,
-    )
-
-
-def gaussian_crps(errors: Floats, deviations: Floats) -> Floats:
-    """The continuous ranked probability score of normal forecasts, in closed form."""
-    with np.errstate(over="ignore"):
-        z = errors / np.maximum(deviations, 1e-300)
-        density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
-    return errors * (2 * ndtr(z) - 1) + deviations * (2 * density - 1 / np.sqrt(np.pi))
-
-
-def _origins(test_steps: Ints) -> Ints:
-    return test_steps[evenly_spaced(len(test_steps) - 1, MAX_ORIGINS)]
-
-
-@dataclass(frozen=True)
-class _Band:
-    """A method's (2, leads, m) standard deviations at `columns`, and each start's kind."""
-
-    columns: Ints
-    weights: Floats
-    deviations: Floats
-    kinds: Ints
-
-    def sums(self, forecast: Expansion, truth: Floats, origin: int, leads: Flags) -> Floats:
-        """(k, 3) area, and area times CRPS and times being covered."""
-        errors = forecast(slice(None), slice(None), self.columns)[0] - truth[:, self.columns]
-        present, deviations = ~np.isnan(errors), self.deviations[self.kinds[origin], leads]
-        crps = np.where(present, gaussian_crps(errors.astype(float), deviations), 0)
-        covered = np.abs(errors) <= BAND_DEVIATIONS * deviations
-        return np.stack([present, crps, covered], axis=1) @ self.weights
-
-
-@dataclass(frozen=True)
-class _Restarts:
-    """One block per origin: the snapshots that the methods start from, then its targets."""
-
-    origins: Ints
-    leads: Ints
-    scored: Flags
-    forecasters: Mapping[str, Forecaster]
-    coefficients: Mapping[str, Floats]
-    bands: Mapping[str, _Band]
-
-    def blocks(self, matrix: Matrix) -> list[Ints]:
-        lags = max(1, *(forecaster.lags for forecaster in self.forecasters.values()))
-        blocks = []
-        for origin, scored in zip(self.origins, self.scored, strict=True):
-            rows = rows_at(matrix.steps, origin + np.append(-np.arange(lags), self.leads[scored]))
-            blocks.append(rows[rows >= 0])
-        return blocks
-
-    def __call__(self, block: Block, tally: Tally) -> None:
-        origin, weights = block.steps[0], block.matrix.frame.weights
-        index = int(np.searchsorted(self.origins, origin))
-        past, scored = block.steps[block.steps <= origin], self.scored[index]
-        truth = block.values[len(past) :]
-        for name, forecaster in self.forecasters.items():
-            steps = origin - np.arange(forecaster.lags)
-            snapshots = block.values[: forecaster.lags]
-            if not np.array_equal(past[: forecaster.lags], steps):
-                rows = rows_at(-past, -steps)
-                snapshots = np.where(rows[:, None] >= 0, block.values[rows], np.nan)
-            start_maps = forecaster.start_maps(steps, snapshots, weights)
-            forecast = Expansion(forecaster, self.coefficients[name][index, scored], start_maps)
-            sums = error_sums(forecast, slice(None), truth, weights, block.has_gaps)
-            tally.collect(f"errors {name}", sums)
-            if name in self.bands:
-                tally.collect(f"band {name}", self.bands[name].sums(forecast, truth, index, scored))
+def origins_among(test_steps: Ints, most: int = MAX_ORIGINS) -> Ints:
+    return test_steps[evenly_spaced(len(test_steps) - 1, most)]

@@ -1,11 +1,11 @@
-"""Sums of errors over cells, from which every score is made."""
+"""Sums of errors, from which every score is made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Ints
-from co2_opinf.methods.expansion import Expansion
+from co2_opinf.arrays import Floats, Index
+from co2_opinf.methods.distribution import Distribution
 
 # So many values of an error field stay in the processor's cache.
 _TILE_VALUES = 2**17
@@ -13,59 +13,126 @@ _TILE_VALUES = 2**17
 
 @dataclass(frozen=True)
 class ErrorSums:
-    """For each forecast step: sums over the cells that were observed.
+    """Sums over the values that were observed, of an error e and an observed anomaly o.
+
+    All are arrays of one shape. Scores are of the total along the first axis.
 
     Attributes
     ----------
-    area, error, square : (k,) ndarrays
-        Of the area weight, and of it times the error and the squared error.
-    cells, plain_square : (k,) ndarrays
-        The same without weights.
+    area, error, square, product, observed, observed_square
+        Of the area weight, and of it times e, e², e o, o and o².
+    cells, plain_square
+        Of 1 and e², without weights.
+    band_area, band_crps, band_covered
+        Of the weight where there is a distribution, and of it times the CRPS and being in the band.
     """
 
     area: Floats
-    cells: Floats
     error: Floats
     square: Floats
+    product: Floats
+    observed: Floats
+    observed_square: Floats
+    cells: Floats
     plain_square: Floats
+    band_area: Floats
+    band_crps: Floats
+    band_covered: Floats
 
     @classmethod
     def of(cls, table: Floats) -> "ErrorSums":
-        """From the (k, 5) rows that `error_sums` returns."""
-        return cls(*table.T)
+        """From a table whose last axis has the `COLUMNS`."""
+        return cls(*np.moveaxis(table, -1, 0))
 
     @property
-    def rmse(self) -> float:
-        return float(np.sqrt(self.square.sum() / self.area.sum()))
+    def rmse(self) -> Floats:
+        return np.sqrt(_share(self.square, self.area))
 
     @property
-    def bias(self) -> float:
-        return float(self.error.sum() / self.area.sum())
+    def bias(self) -> Floats:
+        return _share(self.error, self.area)
 
     @property
-    def plain_rmse(self) -> float:
-        return float(np.sqrt(self.plain_square.sum() / self.cells.sum()))
+    def plain_rmse(self) -> Floats:
+        return np.sqrt(_share(self.plain_square, self.cells))
+
+    @property
+    def crps(self) -> Floats:
+        return _share(self.band_crps, self.band_area)
+
+    @property
+    def coverage(self) -> Floats:
+        return _share(self.band_covered, self.band_area)
+
+    @property
+    def acc(self) -> Floats:
+        """Pearson's correlation of the forecast's anomaly, o + e, with o; NaN if one is constant."""
+        mean = _share(self.observed, self.area)
+        truth = _share(self.observed_square, self.area) - mean**2
+        shared = _share(self.product, self.area) - mean * self.bias
+        own = truth + 2 * shared + self.rmse**2 - self.bias**2
+        varies = (own > 1e-9 * truth) & (truth > 1e-12 * mean**2)
+        return (truth + shared) / np.sqrt(np.where(varies, own * truth, np.nan))
 
 
-def error_sums(
-    forecast: Expansion, rows: Ints | slice, truth: Floats, weights: Floats, has_gaps: bool
+COLUMNS = len(fields(ErrorSums))
+# The first columns are those of the mean alone.
+OF_THE_MEAN = slice(0, 8)
+
+
+def pointwise_sums(errors: Floats, anomalies: Floats, crps: Floats, covered: Floats) -> Floats:
+    """(..., COLUMNS) for single values of weight 1. Where `anomalies` are NaN, nothing was seen."""
+    seen = ~np.isnan(anomalies)
+    banded, squares = seen & ~np.isnan(crps), errors**2
+    columns = [seen, errors, squares, errors * anomalies, anomalies, anomalies**2, seen, squares]
+    sums = [np.where(seen, each, 0) for each in columns]
+    return np.stack(
+        [*sums, *(np.where(banded, each, 0) for each in (1, crps, covered))], -1, dtype=float
+    )
+
+
+def area_sums(
+    forecasts: list[Distribution],
+    rows: Index,
+    truth: Floats,
+    has_gaps: bool,
+    climatology: Distribution | None = None,
 ) -> Floats:
-    """(k, 5) columns of `ErrorSums`, for `rows` of `forecast` against (k, n) `truth`."""
-    sums = np.zeros((len(truth), 5))
+    """(forecasts, k, COLUMNS) for `rows` of each against (k, n) `truth`, without the band's sums.
+
+    Without a `climatology`, the sums of anomalies are left out too.
+    """
+    sums = np.zeros((len(forecasts), len(truth), COLUMNS))
     width = max(_TILE_VALUES // len(truth), 256)
-    for first in range(0, truth.shape[1], width):
+    for first in range(0, truth.shape[1] * bool(forecasts), width):
         tile = slice(first, first + width)
-        errors = forecast(slice(None), rows, tile)[0]
-        errors -= truth[:, tile]
-        both = np.stack([weights[tile], np.ones(errors.shape[1])], dtype=errors.dtype).T
-        if has_gaps:
-            missing = np.isnan(truth[:, tile])
-            np.copyto(errors, 0, where=missing)
-            sums[:, :2] += (~missing).astype(errors.dtype) @ both
-        else:
-            sums[:, :2] += weights[tile].sum(), errors.shape[1]
-        sums[:, 2] += errors @ both[:, 0]
-        errors *= errors
-        sums[:, 3] += errors @ both[:, 0]
-        sums[:, 4] += errors @ both[:, 1]
+        values, weights = truth[:, tile], forecasts[0].frame.weights[tile].astype(truth.dtype)
+        both = np.stack([weights, np.ones_like(weights)], axis=1)
+        missing = np.isnan(values) if has_gaps else None
+        sums[..., [0, 6]] += (
+            both.sum(0, float) if missing is None else (~missing).astype(both.dtype) @ both
+        )
+        if climatology is not None:
+            anomalies = values - climatology.mean(rows, tile)
+            if missing is not None:
+                np.copyto(anomalies, 0, where=missing)
+            weighted = anomalies * weights
+            sums[..., 4] += anomalies @ weights
+            sums[..., 5] += np.vecdot(weighted, anomalies)
+        for own, forecast in zip(sums, forecasts, strict=True):
+            errors = forecast.mean(rows, tile).astype(values.dtype, copy=False)
+            errors -= values
+            if missing is not None:
+                np.copyto(errors, 0, where=missing)
+            own[:, 1] += errors @ weights
+            if climatology is not None:
+                own[:, 3] += np.vecdot(errors, weighted)
+            errors *= errors
+            own[:, 2] += errors @ weights
+            own[:, 7] += errors @ both[:, 1]
     return sums
+
+
+def _share(sums: Floats, totals: Floats) -> Floats:
+    total = totals.sum(axis=0)
+    return sums.sum(axis=0) / np.where(total > 0, total, np.nan)

@@ -13,6 +13,7 @@ import co2_opinf
 from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.paper import search
 from co2_opinf.methods.quadratic import integrate, right_hand_side
+from co2_opinf.model import contents_of
 
 FIELD = co2_opinf.synthetic_xco2(900, (7, 12))
 STATES = FIELD.values.reshape(900, -1).T
@@ -125,7 +126,7 @@ def test_if_every_candidate_diverges_fit_raises_and_an_experiment_goes_on():
         co2_opinf.fit(exploding(0.3), method="paper", penalty=0)
     result = co2_opinf.run_experiment(exploding(0.3), settings={"paper": {"penalty": 0}})
     assert "diverged" in result.scores["note"]["paper"] and "diverged" in result.summary()
-    assert result.scores["rmse"].isna().tolist() == [True] + [False] * 5
+    assert result.scores["rmse"].isna().tolist() == [True] + [False] * 6
 
 
 def test_a_forecast_that_diverges_later_raises():
@@ -137,13 +138,13 @@ def test_a_forecast_that_diverges_later_raises():
 
 def forecaster_with(linear, constant=(0, 0), slope=(0, 0), energy=(0.5, 0.5)):
     """dq/dt = c + A q on two cells, as if trained on steps 0 to 100 with latent values up to 1."""
-    paper = co2_opinf.fit(FIELD[:101, 0, :2], method="paper", modes=2).forecaster
+    paper = contents_of(co2_opinf.fit(FIELD[:101, 0, :2], method="paper", modes=2)).first.forecaster
     design = paper.filler.design
     return replace(
         paper,
         modes=np.eye(2),
         energy=np.array(energy),
-        operators=np.column_stack([constant, linear, np.zeros((2, 3))]),
+        matrix=np.column_stack([constant, linear, np.zeros((2, 3))]),
         filler=Baseline(design, np.array([0, design.slope]), np.array([(0.0, 0.0), slope])),
         lowest=-1,
         highest=1,

@@ -6,8 +6,8 @@ from samples import area_weights, climate, of_method, on_grid, red_noise
 from scipy import stats
 
 import co2_opinf
+from co2_opinf.methods.marginal import Marginal
 from co2_opinf.verification.comparison import ratio_interval
-from co2_opinf.verification.skill import gaussian_crps
 
 
 @pytest.fixture(scope="module", params=["whole", "gappy"])
@@ -71,7 +71,9 @@ def test_crps_and_coverage_are_those_of_the_quantiles(case):
 
 
 def test_crps_of_a_certain_forecast_is_its_absolute_error():
-    np.testing.assert_allclose(gaussian_crps(np.array([-2.0, 0, 3]), np.zeros(3)), [2, 0, 3])
+    np.testing.assert_allclose(
+        Marginal(np.array([-2.0, 0, 3]), np.zeros(3)).crps(np.zeros(3)), [2, 0, 3]
+    )
 
 
 def test_projection_error_is_what_a_dense_pod_loses():

@@ -1,120 +1,148 @@
-"""Sizing the spread by the errors that the whole method made on rolling origins."""
+"""Sizing the spread: what the training fit implies, scaled to the errors on rolling origins."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag, solve_toeplitz
 from scipy.optimize import isotonic_regression
 
-from co2_opinf.arrays import Floats
-from co2_opinf.field.steps import span_of
-from co2_opinf.methods.anomaly.blend import LAST_STEP_ONLY, WITH_MEMORY, Blend
-from co2_opinf.methods.anomaly.dynamics import Dynamics, stabilised
-from co2_opinf.methods.anomaly.inference import Structure, runs_of
-from co2_opinf.methods.anomaly.selection import BaselineChoice
-from co2_opinf.methods.anomaly.spread import BAND, BAND_DEVIATIONS, Spread, uncalibrated
-from co2_opinf.methods.anomaly.validation import Validation
-from co2_opinf.methods.forecaster import History
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.field.steps import evenly_spaced, rows_at
+from co2_opinf.methods.anomaly.dynamics import WITH_HISTORY
+from co2_opinf.methods.anomaly.folds import Sample
+from co2_opinf.methods.anomaly.inference import Training
+from co2_opinf.methods.anomaly.spread import Spread
+from co2_opinf.methods.history import History
 
+SLOPE_WANDER = 0.4
 # However persistent it is, a record holds this many independent values of its mean.
 _FEWEST_INDEPENDENT = 4
-_TAIL_FACTOR_LIMITS = (0.6, 1.4)
-_TAIL_PAIRS = 8
-_FEW_TRIALS_INFLATION = 3.5
+# How many independent forecasts the implied variance is worth.
+_IMPLIED_TRIALS = 2.0
+FEW_TRIALS_INFLATION = 3.5
 
 
-def training_spread(
-    training: History,
-    dynamics: Dynamics,
-    blend: Blend,
-    missed: Floats,
-    examples: Floats,
-    weights: Floats,
-) -> Spread:
-    """The spread that the training fit implies.
+def pooled_autoregression(sample: Sample, leftover: Floats, lags: int) -> tuple[Floats, float]:
+    """Yule and Walker's (lags,) factors for all (k, m) series, and the share of variance left."""
+    rows = evenly_spaced(len(leftover), 512)
+    scaled, covariances = leftover * np.sqrt(sample.weights) * sample.present, np.zeros(lags + 1)
+    for lag in range(lags + 1):
+        earlier = rows_at(sample.steps, sample.steps[rows] - lag)
+        own, other = scaled[rows[earlier >= 0]], scaled[earlier[earlier >= 0]]
+        covariances[lag] = np.vdot(own, other) / np.sqrt(
+            np.vdot(own, own) * np.vdot(other, other) + 1e-300
+        )
+    covariances[0] = 1
+    covariances[1:] *= 1 - 1 / len(leftover)
+    # Gaps can make the sums inconsistent, and then the first lag alone is safe.
+    factors = solve_toeplitz(covariances[:-1], covariances[1:])
+    if not np.abs(np.roots([1, *-factors])).max(initial=0) < 1:
+        factors = covariances[1] * np.eye(lags)[0]
+    return factors, max(1 - float(factors @ covariances[1:]), 1e-6)
 
-    Parameters
-    ----------
-    missed : (n,) ndarray
-        Each cell's variance outside the modes.
-    examples : (t, n) ndarray
-        Snapshots of what the modes miss.
-    """
-    leftover = stabilised(blend.leftover[WITH_MEMORY, :1], dynamics.slow_decay)
-    autoregression = np.vstack([dynamics.own_lags, leftover])
-    variance = np.append(np.mean(training.latent**2, axis=0), missed @ weights)
-    runs = training.latent[runs_of(training.steps, autoregression.shape[1])]
-    surprises = runs[:, 0] - np.einsum("klr,rl->kr", runs[:, 1:], dynamics.own_lags)
-    memory = min(abs(float(blend.leftover[LAST_STEP_ONLY, 0, 0])), 0.99)
-    innovation = np.append(
-        (surprises**2).sum(axis=0) / max(len(runs), 1), variance[-1] * (1 - memory**2)
-    )
-    innovation = np.maximum(innovation, 1e-6 * variance)
-    long_run = innovation / (1 - autoregression.sum(axis=1)) ** 2
-    squares = np.einsum("ij,ij->j", examples, examples).astype(float) * variance[-1]
-    gains = np.sqrt(np.divide(missed, squares, out=np.zeros_like(squares), where=squares > 0))
-    return Spread(
-        autoregression=autoregression,
-        innovation=innovation,
-        variance=variance,
-        doubt=np.minimum(long_run / len(training.steps), variance / _FEWEST_INDEPENDENT),
-        span=span_of(training.steps),
-        leads=blend.leads,
-        calibration=np.ones((2, len(blend.leads), len(variance))),
-        texture=examples * gains.astype(examples.dtype),
-    )
+
+def trend_doubt(autoregression: Floats, innovation: Floats, variance: Floats, steps: int) -> Floats:
+    """(c,) variances of the means of so many `steps` of the autoregressions."""
+    long_run = innovation / np.maximum(1 - autoregression.sum(axis=1), 1e-9) ** 2
+    return np.minimum(long_run / steps, variance / _FEWEST_INDEPENDENT)
+
+
+def response_roots(training: Training, innovation: Floats) -> Floats:
+    """(c, d, d) roots of the posterior covariances of each component's factors on (1, u, itself)."""
+    if not training.is_forced:
+        return np.empty((len(innovation), 0, 0))
+    inputs = np.delete(training.inputs(np.arange(len(training.states.steps)), 0), 1, axis=1)
+    roots = []
+    for own, variance in zip(
+        [*training.states.values.T, 0 * inputs[:, 0]], innovation, strict=True
+    ):
+        terms = np.column_stack([inputs, own])
+        sizes = np.linalg.norm(terms, axis=0)
+        sizes[sizes == 0] = np.inf
+        _, strengths, mixes = np.linalg.svd(terms / sizes, full_matrices=False)
+        roots.append(np.sqrt(variance) * mixes.T / np.maximum(strengths, 1e-4) / sizes[:, None])
+    return np.array(roots)
+
+
+def texture_of(examples: Floats, missed: Floats, weights: Floats) -> Floats:
+    """(t, n) `examples` of the leftover, scaled so that their squares sum to each cell's share."""
+    examples = examples.copy()
+    # A cell that no example has would get no spread at all.
+    absent = np.flatnonzero(~examples.any(axis=0))
+    examples[absent % len(examples), absent] = 1
+    squares = np.einsum("ij,ij->j", examples, examples, dtype=float) * (missed @ weights + 1e-300)
+    return examples * np.sqrt(missed / np.maximum(squares, 1e-300)).astype(examples.dtype)
 
 
 def calibrated(
     spread: Spread,
-    validation: Validation,
-    baseline: BaselineChoice,
-    structure: Structure,
-    blend: Blend,
+    errors: Sequence[Iterable[tuple[Floats, Ints]]],
+    independent: Floats,
+    sample: Sample,
     modes: Floats,
-    texture: Floats,
 ) -> Spread:
-    """`spread`, scaled to the validation errors. The maps are at the sample's cells."""
-    sample, leads = validation.trials[0].fold.sample, validation.leads
-    onto_modes = np.linalg.pinv(modes * np.sqrt(sample.weights)) * np.sqrt(sample.weights)[:, None]
-    squares, counts = np.zeros_like(spread.calibration), np.zeros(len(leads))
-    examples: list[tuple[int, Floats]] = []
-    for trial in validation.trials:
-        anomalies = baseline.anomalies(trial.fold)
-        for kind in (LAST_STEP_ONLY, WITH_MEMORY):
-            forecasts = validation.forecasts(trial, anomalies, structure, blend, kind)
-            for lead, (forecast, rows) in enumerate(zip(forecasts, trial.windows, strict=True)):
-                errors, present = forecast - anomalies[rows[:, 0]], sample.present[rows[:, 0]]
-                latent = errors @ onto_modes
-                # Filled gaps hold nothing of what the modes miss.
-                missed = ((errors - latent @ modes) ** 2 * present) @ sample.weights
-                missed /= np.maximum(present @ sample.weights, 1e-9)
-                squares[kind, lead] += np.append((latent**2).sum(axis=0), missed.sum())
-                if kind == WITH_MEMORY:
-                    counts[lead] += len(errors)
-                    seen = np.where(present, np.abs(errors), np.nan)
-                    examples.append((lead, seen[:: 1 + len(errors) // _TAIL_PAIRS]))
-    measured = squares / counts[:, None]
-    implied = np.maximum(uncalibrated(*spread.parts(int(leads[-1])))[leads - 1], 1e-300)
+    """`spread`, scaled to the `errors` of each kind of start. `modes` are at the sample's cells.
 
-    def by_lead(variances: Floats) -> Floats:
-        return isotonic_regression(variances, weights=validation.trust).x
+    With N the `independent` forecasts at a lead, and n those that the implied variance is worth::
 
-    trust = validation.trust[:, None]
+        variance = (N measured + n implied) / (N + n)
+
+    It is widened where N is small, and never shrinks with the lead.
+    """
+    root = np.sqrt(sample.weights)
+    onto_modes = np.linalg.pinv(modes * root) * root[:, None]
+    measured = np.zeros((len(errors), len(spread.leads), len(modes) + 1))
+    for squares, trials in zip(measured, errors, strict=True):
+        counts = np.zeros(len(spread.leads))
+        for cells, targets in trials:
+            latent, present = cells @ onto_modes, sample.present[targets]
+            # Filled gaps hold nothing of what the modes miss.
+            missed = ((cells - latent @ modes) ** 2 * present) @ sample.weights
+            missed /= np.maximum(present @ sample.weights, 1e-9)
+            squares += np.column_stack([(latent**2).sum(axis=0), missed.sum(axis=0)])
+            counts += np.count_nonzero(targets >= 0, axis=0)
+        squares /= counts[:, None]
+    # Neither a short history nor a lost predictor can help.
+    measured = np.maximum(measured, measured[WITH_HISTORY])
+
+    fast, doubts = spread.implied(int(spread.leads[-1]))
+    implied = np.maximum(fast + (doubts**2).sum(axis=0), 1e-300)[spread.leads - 1]
+    trust = (independent / (independent + _IMPLIED_TRIALS))[:, None]
     expected = trust * measured + (1 - trust) * implied
     # Few trials leave a variance itself in doubt. That averages out over many modes, but not where
     # one rules the error, as the global mean does for CO2.
     shares = expected[..., :-1] / np.maximum(expected.sum(axis=-1, keepdims=True), 1e-300)
-    expected[..., :-1] *= 1 + _FEW_TRIALS_INFLATION * (1 - trust) * shares
-    variances = np.apply_along_axis(by_lead, 1, expected)
-    # Heavy or light tails move the band's edge away from where a Gaussian has it.
-    shapes = np.vstack([modes**2, (texture**2).sum(axis=0)])
-    edges = BAND_DEVIATIONS * np.sqrt(np.maximum(measured[WITH_MEMORY] @ shapes, 1e-300))
-    ratios = np.concatenate([errors / edges[lead] for lead, errors in examples])
-    seen = ~np.isnan(ratios)
-    area = np.broadcast_to(sample.weights, ratios.shape)[seen]
-    tails = (
-        np.quantile(ratios[seen], BAND, weights=area, method="inverted_cdf") if seen.any() else 1
+    expected[..., :-1] *= 1 + FEW_TRIALS_INFLATION * (1 - trust) * shares
+    rising = np.apply_along_axis(
+        lambda v: isotonic_regression(v, weights=trust[:, 0]).x, 1, expected
     )
-    return replace(
-        spread, calibration=variances / implied * np.clip(tails, *_TAIL_FACTOR_LIMITS) ** 2
-    )
+    return replace(spread, calibration=rising / implied)
+
+
+def correlated(spreads: list[Spread], surprises: list[History]) -> list[Spread]:
+    """The `spreads` of several variables, whose members then go together as their `surprises` did.
+
+    The examples of the leftovers are from the same dates, and so share their factors.
+    """
+    steps = surprises[0].steps
+    whitened = []
+    for own in surprises:
+        left, sizes, right = np.linalg.svd(_unit_columns(np.nan_to_num(own.at(steps))), False)
+        whitened.append(left * (sizes > 1e-6) @ right)
+    joint = np.hstack(whitened).T @ np.hstack(whitened)
+    edges = np.cumsum([0, *(each.shape[1] for each in whitened)])
+    for first, last in itertools.pairwise(edges):
+        joint[first:last, first:last] = np.eye(last - first)
+    strengths, mixes = np.linalg.eigh(joint)
+    root = mixes * np.sqrt(strengths.clip(0)) @ mixes.T
+    examples = max(len(spread.texture) for spread in spreads)
+    return [
+        replace(spread, mixing=block_diag(own, np.eye(len(spread.texture), examples)))
+        for spread, own in zip(spreads, np.split(root, edges[1:-1]), strict=True)
+    ]
+
+
+def _unit_columns(values: Floats) -> Floats:
+    return values / np.maximum(np.linalg.norm(values, axis=0), 1e-300)

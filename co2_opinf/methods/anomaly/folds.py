@@ -1,137 +1,135 @@
 """Rolling origins inside the training data, on the survey's sample of cells.
 
-Each fold refits everything on the steps before its cut, and forecasts from origins after it with
-no further refit, just as a model is used.
+Each fold refits everything on its own rows, and forecasts from origins after them with no further
+refit, just as a model is used. With several runs, its origins lie in runs that it has not seen.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-import opinf
 
 from co2_opinf.arrays import Flags, Floats, Ints
-from co2_opinf.field.steps import evenly_spaced, rows_at, span_of
-from co2_opinf.methods.anomaly.trend import Evidence, shrunk_coefficients
+from co2_opinf.errors import DataError
+from co2_opinf.field.steps import first_rows, on_clock, rows_at, run_of, span_of
 from co2_opinf.methods.baseline import zero_missing
-from co2_opinf.methods.design import Design
-from co2_opinf.methods.regression import Regression
 from co2_opinf.methods.survey import Survey
+from co2_opinf.opinf_parts.subspace import orthonormal_rows
 
-_FOLDS = 6
-_FIRST_CUT, _LATEST_FIRST_CUT, _LAST_CUT = 0.35, 0.8, 0.92
+FOLDS = 8
+_FIRST_CUT, _LATEST_FIRST_CUT, _LAST_CUT = 0.4, 0.8, 0.92
 _CYCLES_BEFORE_FIRST_CUT = 1.5
-_HORIZON_SHARE = 0.25
+_HORIZON_SHARE, _LONGEST_HORIZON = 0.25, 1024
 _LEADS = 9
-_PAIRS_PER_LEAD = 48
+_ORIGIN_VALUES, _ORIGINS = 2**16, (32, 100)
 _FILLING_MODES, _FILLING_ROUNDS = 8, 5
 
 
 @dataclass(frozen=True)
 class Sample:
-    """(k, m) `series` at `steps`, with gaps filled where they are not `present`."""
+    """(k, m) `series` at `steps`, with gaps filled where they are not `present`.
+
+    Attributes
+    ----------
+    noise : (m,) ndarray
+        Each cell's variance about a plain trend and cycle.
+    """
 
     steps: Ints
     series: Floats
     present: Flags
     weights: Floats
+    noise: Floats
 
     @classmethod
     def of(cls, survey: Survey) -> "Sample":
-        steps, present = survey.matrix.steps, ~np.isnan(survey.sample)
-        if present.all():
-            return cls(steps, survey.sample, present, survey.sample_weights)
-        trend = survey.trend
-        fitted = trend.terms(steps) @ trend.maps[:, survey.sample_columns]
+        present, fitted = ~np.isnan(survey.sample), survey.sample_trend
         anomalies = zero_missing(survey.sample - fitted)
-        for _ in range(_FILLING_ROUNDS):
+        noise = (anomalies**2).sum(axis=0) / present.sum(axis=0)
+        for _ in range(0 if present.all() else _FILLING_ROUNDS):
             modes, latent = leading_modes(anomalies, survey.sample_weights, _FILLING_MODES + 1)
             energies = (latent**2).sum(axis=0)
             signal = 1 - energies[-1:] / energies
             anomalies = np.where(present, anomalies, (latent * signal) @ modes)
-        return cls(steps, fitted + anomalies, present, survey.sample_weights)
+        series = np.where(present, survey.sample, fitted + anomalies)
+        return cls(survey.matrix.steps, series, present, survey.sample_weights, noise)
 
 
 @dataclass(frozen=True)
 class Fold:
-    """A fit to the sample's first `cut` rows.
+    """Rows of the sample: those that are `trained` on, the `origins`, and what they forecast.
 
     Attributes
     ----------
-    pairs : list of (2, m) ndarrays
-        For each lead, the rows of origins and of their targets.
+    targets : (origins, leads) ndarray
+        -1 where there is none.
     """
 
-    sample: Sample
-    cut: int
-    design: Design
-    pairs: list[Ints]
-
-    @cached_property
-    def columns(self) -> Floats:
-        return self.design.at(self.sample.steps)
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        sample = self.sample
-        return Evidence.of(
-            self.design, sample.steps[: self.cut], sample.series[: self.cut], sample.weights
-        )
-
-    @cached_property
-    def regression(self) -> Regression:
-        columns, series = self.columns[: self.cut], self.sample.series[: self.cut]
-        return Regression(columns.T @ columns, columns.T @ series, (series**2).sum(axis=0))
-
-    def anomalies(self, trend_shares: Floats, harmonics: int) -> Floats:
-        """(k, m) departures of the whole sample from the baseline of the rows before the cut."""
-        coefficients = shrunk_coefficients(
-            self.design,
-            self.regression,
-            self.sample.weights,
-            trend_shares,
-            self.evidence.wave_shares,
-            harmonics,
-        )
-        fitted = self.columns @ coefficients
-        return np.subtract(self.sample.series, fitted, out=fitted)
+    trained: Ints
+    origins: Ints
+    targets: Ints
 
 
-def rolling_folds(sample: Sample, cycles: list[float]) -> tuple[list[Fold], Ints]:
-    """The folds, and the leads that they test: from one step to a quarter of the record."""
-    steps, count = sample.steps, len(sample.steps)
+def rolling_folds(
+    sample: Sample, cycles: list[float], is_forced: bool
+) -> tuple[list[Fold], Ints, Floats]:
+    """The folds, the leads that they test, and how many independent forecasts each lead has.
+
+    Leads run from one step to a quarter of the record.
+    """
+    steps, rng = sample.steps, np.random.default_rng(0)
+    dates, runs = on_clock(steps), np.unique(run_of(steps), return_inverse=True)[1]
+    distinct = np.unique(dates)
     after_cycles = np.searchsorted(
-        steps, steps[0] + _CYCLES_BEFORE_FIRST_CUT * max(cycles, default=0)
+        distinct, distinct[0] + _CYCLES_BEFORE_FIRST_CUT * max(cycles, default=0)
     )
-    first = max(_FIRST_CUT * count, min(after_cycles, _LATEST_FIRST_CUT * count), 5)
-    cuts = np.unique(np.linspace(first, _LAST_CUT * count, _FOLDS).astype(int))
-    horizon = max(2, int(_HORIZON_SHARE * span_of(steps)))
+    first = max(_FIRST_CUT * len(distinct), min(after_cycles, _LATEST_FIRST_CUT * len(distinct)), 5)
+    cuts = np.unique(np.linspace(first, _LAST_CUT * len(distinct), FOLDS).astype(int))
+    cuts = distinct[np.minimum(cuts, len(distinct) - 1)]
+    horizon = int(np.clip(_HORIZON_SHARE * span_of(steps), 2, _LONGEST_HORIZON))
     leads = np.unique(np.geomspace(1, horizon, _LEADS).round().astype(int))
+    most = int(np.clip(_ORIGIN_VALUES // sample.series.shape[1], *_ORIGINS))
 
-    def pairs(cut: int, lead: int) -> Ints:
-        origins = np.arange(cut - 1, count)
-        targets = rows_at(steps, steps[origins] + lead)
-        usable = (targets >= 0) & (steps[origins] + lead < steps[cut] + horizon)
-        both = np.stack([origins[usable], targets[usable]])
-        return both[:, evenly_spaced(both.shape[1], _PAIRS_PER_LEAD)]
+    def fold(trained: Flags, started: Flags, judged: Flags, count: int) -> Fold:
+        # At random, because an even spacing could meet the same season every time.
+        origins = np.sort(rng.permutation(np.flatnonzero(started))[:count])
+        targets = rows_at(steps, steps[origins, None] + leads)
+        targets[~judged[targets]] = -1
+        useful = (targets >= 0).any(axis=1) & (np.unique(dates[trained]).size >= 5)
+        return Fold(np.flatnonzero(trained), origins[useful], targets[useful])
 
-    leads = np.array([lead for lead in leads if any(pairs(cut, lead).size for cut in cuts)], int)
-    folds = [
-        Fold(
-            sample, cut, Design.shown_by(steps[:cut], cycles), [pairs(cut, lead) for lead in leads]
-        )
-        for cut in cuts.tolist()
-    ]
-    return [fold for fold in folds if any(rows.size for rows in fold.pairs)], leads
+    groups = min(runs.max() + 1, FOLDS)
+    if groups > 1 and is_forced:
+        # There is no trend to extend, so the other runs can be used to their end.
+        has_history = steps - steps[first_rows(steps, steps)] >= min(horizon, len(distinct)) // 2
+        held = [runs % groups == group for group in range(groups)]
+        folds = [fold(~out, out & has_history, out, most * FOLDS // groups) for out in held]
+        tested = has_history
+    else:
+        folds, tested = [], dates >= cuts[0] - 1
+        for number, cut in enumerate(cuts):
+            out = runs % groups == number % groups
+            judged, before = out & (dates < cut + horizon), distinct[distinct < cut][-1]
+            trained = (dates < cut) & (~out | (groups == 1))
+            folds.append(fold(trained, judged & (dates >= before), judged, most))
+    folds = [each for each in folds if each.origins.size]
+    if not folds:
+        raise DataError("Too few steps follow one another to validate a forecast on.")
+    used = np.any([(each.targets >= 0).any(axis=0) for each in folds], axis=0)
+    folds = [Fold(each.trained, each.origins, each.targets[:, used]) for each in folds]
+    length = np.count_nonzero(tested) * span_of(steps) / len(distinct)
+    return folds, leads[used], length / leads[used]
 
 
 def leading_modes(series: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:
-    """(r, m) weighted POD modes of (k, m) series, and their (k, r) coordinates; r ≤ `count`."""
-    if not series.any():
-        return series[:0], series[:, :0]
-    count = min(count, *series.shape)
-    basis = opinf.basis.PODBasis(
-        count, max_vectors=count, weights=weights, svdsolver="randomized", random_state=0, n_iter=3
-    ).fit(series.T)
-    modes = basis.entries.T[basis.svdvals[:count] > 1e-7]
-    return modes, series @ (modes * weights).T
+    """(r, m) weighted POD modes of (k, m) series, and their (k, r) coordinates; r ≤ `count`.
+
+    They are those of a few rounds of subspace iteration, which is all that a fold needs.
+    """
+    scaled = series * np.sqrt(weights)
+    mixes = np.random.default_rng(0).standard_normal((min(count + 8, len(series)), len(series)))
+    basis = orthonormal_rows(mixes @ scaled)
+    for _ in range(2):
+        basis = np.linalg.qr((basis @ scaled.T @ scaled).T)[0].T
+    latent, sizes, rotation = np.linalg.svd(scaled @ basis.T, full_matrices=False)
+    kept = np.flatnonzero(sizes > 1e-7 * sizes.max(initial=0))[:count]
+    return rotation[kept] @ basis / np.sqrt(weights), latent[:, kept] * sizes[kept]

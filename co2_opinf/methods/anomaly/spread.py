@@ -1,120 +1,114 @@
-"""The forecast's uncertainty: independent random factors of the modes and of a few more maps.
-
-Each factor has a fast part, which is the error of its own autoregression, and a part for doubt
-about the level and slope of the trend. Validation errors then set its size at each lead. One
-more factor lets the slope itself change, at leads that no validation reached.
-"""
+"""The size and shape of the forecast's error, from which each forecast gets its `Noise`."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
-from typing import Annotated
 
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.steps import as_slice
-from co2_opinf.methods.anomaly.blend import at_leads
+from co2_opinf.field.steps import on_clock
+from co2_opinf.methods.anomaly.dynamics import looked_up
+from co2_opinf.methods.memory import interpolation_weights
+from co2_opinf.methods.noise import filtered, impulse_variances
 
-# The central band that is calibrated, drawn and scored.
-BAND = 0.9
-# Its half width, in standard deviations.
-BAND_DEVIATIONS = NormalDist().inv_cdf(0.5 + BAND / 2)
-
-# Standard deviation of the relative change in a slope. Up to the validated leads, the errors
-# show such changes themselves.
-_SLOPE_WANDER = 0.4
+# Up to here the autoregressions run before they stand for the climate.
+BURN_IN = 200
 
 
 @dataclass(frozen=True)
 class Spread:
-    """A component is one mode or, last, all that the modes miss.
+    """A component is one mode or, last, all that the modes miss. Its variance at lead h is::
+
+        calibration(h) (fast(h) + doubt (1 + 3 x(h)²) min(fast(h) / variance, 1)²)
+
+    `fast` is the error of its own autoregression. The second term is the doubt about the level and
+    slope of the trend at the position x, which matters only as the observed start is forgotten.
 
     Attributes
     ----------
-    autoregression : (r + 1, lags) ndarray
-    innovation, variance : (r + 1,) ndarrays
+    autoregression : (c, lags) ndarray
+    innovation, variance : (c,) ndarrays
         Variance of each component's one-step surprise, and of the component, in training.
-    doubt : (r + 1,) ndarray
+    doubt : (c,) ndarray
         Variance of each component's training mean, as an estimate of its true mean.
     span : int
         Steps of training.
-    leads, calibration : (l,) and (2, l, r + 1) ndarrays
-        Factors on the variances at the validated leads, without and with a history.
+    leads, calibration : (l,) and (kinds, l, c) ndarrays
+        Factors on the variances at the validated leads.
     texture : (t, n) ndarray
         Examples of what the modes miss; their squares sum to each cell's part in it.
+    slope_wander : float
+        Standard deviation of the relative change in the trend's slope, after the last of `leads`.
+    response : (c, d, d) ndarray
+        Roots of the covariances of each component's factors on (1, forcing, itself). Without
+        forcing, d is 0.
+    cycle, seasons, skews : float, (b, n) and (b, n) ndarrays
+        At b phases of the cycle, each cell's relative spread, and its skew; that may have no rows.
+    mixing : (r + t, F) ndarray
+        As for `Noise`.
     """
 
-    autoregression: Annotated[Floats, "component", "lag"]
-    innovation: Annotated[Floats, "component"]
-    variance: Annotated[Floats, "component"]
-    doubt: Annotated[Floats, "component"]
+    autoregression: Floats
+    innovation: Floats
+    variance: Floats
+    doubt: Floats
     span: int
-    leads: Annotated[Ints, "validated_lead"]
-    calibration: Annotated[Floats, "start_kind", "validated_lead", "component"]
-    texture: Annotated[Floats, "example", "cell"]
+    leads: Ints
+    calibration: Floats
+    texture: Floats
+    slope_wander: float
+    response: Floats
+    cycle: float
+    seasons: Floats
+    skews: Floats
+    mixing: Floats
 
-    def parts(self, last_lead: int) -> tuple[Floats, Floats]:
-        """For leads from 1: (h, c) fast variances, and (h, 2, c) loadings of the two doubts."""
-        impulse = np.zeros((last_lead, len(self.innovation)))
-        impulse[0] = np.sqrt(self.innovation)
-        fast = np.cumsum(_filtered(impulse, self.autoregression) ** 2, axis=0)
-        # A wrong trend matters only as the observed start is forgotten.
+    def implied(self, last_lead: int) -> tuple[Floats, Floats]:
+        """For leads from 1: (h, c) `fast` variances, and (2, h, c) sizes of the two doubts."""
+        fast = self.innovation * impulse_variances(self.autoregression, last_lead)
         forgotten = np.minimum(fast / np.maximum(self.variance, 1e-300), 1)
         position = 1 + 2 * np.arange(1, last_lead + 1) / self.span
-        leverage = np.column_stack([np.ones(last_lead), np.sqrt(3) * position])
-        return fast, leverage[:, :, None] * (forgotten * np.sqrt(self.doubt))[:, None]
+        leverage = np.stack([np.ones(last_lead), np.sqrt(3) * position])
+        return fast, leverage[:, :, None] * forgotten * np.sqrt(self.doubt)
 
-    def variances(self, leads: Ints, kind: int) -> Floats:
-        """(leads, r + t + 1) variances of the factors of the modes, the texture and the slope."""
-        components = self._calibrated(*self.parts(int(leads[-1])), kind)[leads - 1]
-        return np.column_stack([components[:, self._components], self._slope_change(leads) ** 2])
-
-    def draws(self, leads: Ints, kind: int, members: int, seed: int) -> Floats:
-        """(members, leads, r + t + 1) factors with those variances, coherent in time."""
-        fast, loadings = self.parts(int(leads[-1]))
-        total = self._calibrated(fast, loadings, kind)
-        gain = total / np.maximum(uncalibrated(fast, loadings), 1e-300)
-        # Whatever error builds up with lead, beyond what the first lead showed, is slow.
+    def calibrated(self, last_lead: int, kinds: Floats) -> tuple[Floats, Floats, Floats]:
+        """For leads from 1, the `sizes`, `lasting` and `variances` of `Noise`."""
+        fast, doubts = self.implied(last_lead)
+        doubted = (doubts**2).sum(axis=0)
+        factors = looked_up(self.calibration, self.leads, kinds[None], 1 + np.arange(last_lead))[0]
+        variances = np.maximum.accumulate(factors * (fast + doubted))
+        gain = variances / np.maximum(fast + doubted, 1e-300)
+        # Whatever error builds up with lead, beyond what the first lead showed, is a lasting one.
         gain = np.minimum(gain, gain[0])
-        doubted = np.maximum((loadings**2).sum(axis=1), 1e-300)
-        loadings *= np.sqrt(np.maximum(total - gain * fast, 0) / doubted)[:, None]
+        rest = np.maximum(variances - gain * fast, 0)
+        lasting = doubts * np.sqrt(rest / np.maximum(doubted, 1e-300))
+        return np.sqrt(gain * self.innovation), lasting, variances
 
-        own, rng = self._components, np.random.default_rng(seed)
-        slope = rng.standard_normal(members)
-        doubts = rng.standard_normal((2, members, len(own)), np.float32)
-        noise = rng.standard_normal((len(fast), members, len(own)), np.float32)
-        draws = np.empty((len(leads), members, len(own) + 1), self.texture.dtype)
-        noise = _filtered(noise, self.autoregression[own])
-        sizes = np.sqrt(gain * self.innovation)[leads - 1][:, None, own]
-        np.multiply(noise[as_slice(leads - 1)], sizes.astype(draws.dtype), out=draws[..., :-1])
-        for doubt, loading in zip(doubts, loadings[leads - 1].swapaxes(0, 1), strict=True):
-            draws[..., :-1] += loading[:, None, own].astype(draws.dtype) * doubt
-        draws[..., -1] = np.outer(self._slope_change(leads), slope)
-        return draws.swapaxes(0, 1)
+    def of_climate(self, leads: Ints) -> tuple[Floats, Floats, Floats]:
+        """The same at `leads` so long that the start is forgotten, with the training's variance."""
+        fast = self.innovation * impulse_variances(self.autoregression, int(leads[-1]))[leads - 1]
+        gain = np.minimum(self.variance / np.maximum(fast, 1e-300), 1)
+        lasting = np.sqrt(np.maximum(self.variance - gain * fast, 0))
+        return np.sqrt(gain * self.innovation), lasting[None], self.variance + 0 * fast
 
-    def _slope_change(self, leads: Ints) -> Floats:
-        """Beyond the validated leads, the effect of a changed slope, in half records of trend."""
-        return _SLOPE_WANDER * 2 * np.maximum(leads - self.leads[-1], 0) / self.span
+    def response_doubt(self, forcing: Floats, latent: Floats) -> Floats:
+        """(h, c) standard deviations due to the operators, along (h, m) forcing and (h, r) states.
 
-    @property
-    def _components(self) -> Ints:
-        modes = len(self.innovation) - 1
-        return np.minimum(np.arange(modes + len(self.texture)), modes)
+        An error in a factor kicks its component at every step, and the kicks add up through the
+        autoregression. They are small while the scenario keeps to what training has shown.
+        """
+        own = np.pad(latent, ((0, 0), (0, 1)))
+        terms = np.column_stack([np.ones(len(forcing)), forcing])
+        kicks = np.einsum("hd,cde->hec", terms, self.response[:, :-1])
+        kicks += own[:, None] * self.response[:, -1].T
+        return np.linalg.norm(filtered(kicks, self.autoregression), axis=1)
 
-    def _calibrated(self, fast: Floats, loadings: Floats, kind: int) -> Floats:
-        factors = at_leads(self.calibration[kind], self.leads, np.arange(1, len(fast) + 1))
-        return np.maximum.accumulate(factors * uncalibrated(fast, loadings))
+    def slope_change(self, leads: Ints) -> Floats:
+        """(h,) effect of a changed slope, in half records of trend."""
+        return self.slope_wander * 2 * np.maximum(leads - self.leads[-1], 0) / self.span
 
 
-def uncalibrated(fast: Floats, loadings: Floats) -> Floats:
-    """(h, c) variances of the `Spread.parts` together."""
-    return fast + (loadings**2).sum(axis=1)
-
-
-def _filtered(noise: Floats, autoregression: Floats) -> Floats:
-    """Run each of the (c, lags) autoregressions on (h, ..., c) noise, in place."""
-    by_lag = autoregression.T.astype(noise.dtype)
-    for step in range(1, len(noise)):
-        for lag, factors in enumerate(by_lag[:step], start=1):
-            noise[step] += factors * noise[step - lag]
-    return noise
+def phase_weights(steps: Ints, cycle: float, phases: int) -> Floats:
+    """(k, phases) weights that interpolate around the cycle."""
+    weights = interpolation_weights(on_clock(steps) / cycle % 1 * phases, phases + 1)
+    weights[:, 0] += weights[:, -1]
+    return weights[:, :-1]

@@ -1,5 +1,9 @@
 """Trend and cycle of each cell, shrunk by how far they stand above the record's own noise.
 
+Of each term, the area mean and the cells' departures from it each keep the share::
+
+    max(0, 1 - hurdle * noise / energy)
+
 A slope fitted to a short record is mostly weather. Its noise is measured by the slow wiggles that
 come next in the series of Legendre polynomials, and a harmonic's by the frequencies beside it.
 """
@@ -9,127 +13,156 @@ from dataclasses import dataclass
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.steps import span_of
-from co2_opinf.methods.design import Design
+from co2_opinf.field.steps import on_clock
+from co2_opinf.methods.design import MAX_HARMONICS, Design
 from co2_opinf.methods.regression import Regression
 
-_NEVER = np.inf
-# Each candidate: the noise multiples that slope and curvature must exceed, for the area mean and
-# for the cells' departures from it; then its weight before validation, which favours a slope.
-CANDIDATES: tuple[tuple[list[list[float]], float], ...] = (
-    ([[_NEVER, _NEVER], [_NEVER, _NEVER]], 0.3),
-    ([[1, 1], [_NEVER, _NEVER]], 1.0),
-    ([[0, 1], [_NEVER, _NEVER]], 1.0),
-    ([[0, 0], [_NEVER, _NEVER]], 0.3),
-    ([[0, 1], [10, 5]], 0.1),
-    ([[0, 1], [0, 2]], 0.03),
-)
-
-_YEARS_FOR_CURVATURE, _MOST_CURVATURE_BOOST = 10, 100
-_CLEAR_CURVATURE = 4
+HURDLE, GROWTH_HURDLE, CURVATURE_HURDLE = 2, 3, 4
+# Over fewer years a bend is most likely a passing swing, and its hurdle rises with the cube.
+_YEARS_FOR_CURVATURE = 20
+# A cell with less than this share of the usual noise, as under sea ice, is shrunk less.
 _QUIET_SHARE = 0.02
 _HIGHEST_DEGREE = 7
 _NEIGHBOURS = np.array([-3, -2, -1, 1, 2, 3])
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """How much noise there is in each term of the baseline, relative to the term itself.
+class Terms:
+    """Which terms the baseline may have.
 
     Attributes
     ----------
-    trend_noise : (2, 2) ndarray
-        For slope and curvature; of the area mean, and of the cells' departures from it.
-    wave_shares : (1 + w,) ndarray
-        The share of the constant and of each wave that is not noise.
+    shrink : bool
+        False for a trend by plain least squares.
+    is_forced : bool
+        A shrunk trend is then fitted, to get the cycle right, but left for the forcing to explain.
+    year : float or None
+        In steps.
     """
 
-    trend_noise: Floats
-    wave_shares: Floats
+    degree: int = 2
+    harmonics: int = MAX_HARMONICS
+    shrink: bool = True
+    is_forced: bool = False
+    year: float | None = None
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """The `columns` of the design that are kept, with the arguments of `Regression.solve_near`."""
+
+    design: Design
+    columns: list[int]
+    root: Floats
+    prior: Floats
+    penalties: Floats
+    keeps_trend: bool
 
     @classmethod
-    def of(cls, design: Design, steps: Ints, series: Floats, weights: Floats) -> "Evidence":
+    def of(
+        cls, design: Design, steps: Ints, series: Floats, weights: Floats, terms: Terms
+    ) -> "Shrinkage":
         """From (k, m) series without missing values, which stand for `weights` of the area."""
-        cycle, count = design.at(steps)[:, :-2], len(steps)
-        degree = int(np.clip(count // 4, 3, _HIGHEST_DEGREE))
-        slow = np.polynomial.legendre.legvander(design.position(steps), degree)[:, 1:]
+        keeps_trend = not (terms.is_forced and terms.shrink)
+        degree = (terms.degree if keeps_trend else 2) * design.has_trend
+        cycle = design.cycle_columns(terms.harmonics)
+        growing = [design.curvature + 1 + i for i, w in enumerate(design.growing) if w + 1 in cycle]
+        columns = [*cycle, *range(design.slope, design.slope + degree), *growing * terms.shrink]
+        values = design.at(steps)
+        shares = _shares(design, columns, values[:, columns], steps, series, weights, terms)
+        is_trend = np.isin(columns, [design.slope, design.curvature])
+        shares[is_trend & (not (terms.shrink and keeps_trend))] = 1
+        kept = shares.sum(axis=1) > 0
+        kept[is_trend] = np.logical_or.accumulate(kept[is_trend][::-1])[::-1]
 
-        basis = np.linalg.qr(np.hstack([cycle, slow]))[0]
-        amplitudes = basis.T @ series
-        left = series - basis @ amplitudes
-        slow_amplitudes = np.zeros((degree, series.shape[1]))
-        slow_amplitudes[: len(amplitudes) - cycle.shape[1]] = amplitudes[cycle.shape[1] :]
-        means = slow_amplitudes @ weights
-        energies = np.column_stack([means**2, (slow_amplitudes - means[:, None]) ** 2 @ weights])
-        trend_noise = _ratio(energies[2:].mean(axis=0), energies[:2])
+        columns, (mean_shares, local_shares) = np.array(columns)[kept].tolist(), shares[kept].T
+        root = _root(design, columns, values[:, columns])
+        means = root @ np.linalg.lstsq(values[:, columns], series @ weights)[0]
+        penalties = 1 / np.maximum(local_shares, 1e-7) - 1
+        return cls(design, columns, root, mean_shares * means, penalties, keeps_trend)
 
-        waves = np.linalg.qr(np.hstack([cycle[:, :1], slow[:, :2], cycle[:, 1:]]))[0][:, 3:]
-        wave_energies = (waves.T @ series) ** 2 @ weights
-        frequencies = design.waves[:, 1] / design.waves[:, 0]
-        shares = np.ones(cycle.shape[1])
-        for frequency in np.unique(frequencies):
-            own = np.flatnonzero(frequencies == frequency)
-            beside = frequency + _NEIGHBOURS / span_of(steps)
-            angles = 2 * np.pi * beside[:, None] * steps
-            power = (np.vstack([np.cos(angles), np.sin(angles)]) @ left) ** 2 @ weights
-            noise = own.size * power.sum() / (len(beside) * count)
-            shares[1 + own] = np.maximum(0, 1 - _ratio(noise, wave_energies[own].sum()))
-        return cls(trend_noise, shares)
+    @property
+    def degree(self) -> int:
+        trend = (self.design.slope, self.design.curvature)
+        return self.keeps_trend * sum(column in self.columns for column in trend)
 
-    def trend_shares(self, candidate_weights: Floats) -> Floats:
-        """(2, 2) shares of the trend to keep, laid out as `trend_noise`: a mean over candidates."""
-        hurdles = np.array([hurdle for hurdle, _ in CANDIDATES])
-        shares = np.maximum(0, 1 - hurdles * np.maximum(self.trend_noise, 1e-300))
-        return np.tensordot(candidate_weights, shares, axes=1)
+    @property
+    def harmonics(self) -> int:
+        waves = [column - 1 for column in self.columns if 0 < column < self.design.slope]
+        waves += [self.design.growing[c - self.design.curvature - 1] for c in self._growing]
+        return int(self.design.waves[waves, 1].max(initial=0))
+
+    @property
+    def _growing(self) -> list[int]:
+        return [column for column in self.columns if column > self.design.curvature]
+
+    def coefficients(self, regression: Regression, noise: Floats, weights: Floats) -> Floats:
+        """(design.size, n) coefficients of cells whose variance about a trend is `noise`."""
+        pull = np.minimum(noise / max(_QUIET_SHARE * float(noise @ weights), 1e-300), 1)
+        penalties = np.outer(self.penalties, pull)
+        coefficients = regression.solve_near(self.columns, self.root, self.prior, penalties)
+        coefficients[[self.design.slope, self.design.curvature]] *= self.keeps_trend
+        return coefficients
 
 
-def prior_weights(years: float, evidence: Evidence) -> Floats:
-    """The candidates' weights before validation, for a record of so many years.
+def _root(design: Design, columns: list[int], values: Floats) -> Floats:
+    """Takes coefficients to amplitudes: what each column adds to the others of its kind before it.
 
-    Over a few years a bend is most likely a passing swing, and over decades, if it stands out, a
-    real acceleration.
+    The kinds are constant, waves, trend and growth. None gets credit for what another explains.
     """
-    clarity = max(0, 1 - _CLEAR_CURVATURE * evidence.trend_noise[1, 0])
-    boost = max(1, clarity * min((years / _YEARS_FOR_CURVATURE) ** 3, _MOST_CURVATURE_BOOST))
-    return np.array(
-        [weight * (boost if hurdles[1][0] < _NEVER else 1) for hurdles, weight in CANDIDATES]
-    )
+    kinds = np.searchsorted([0, design.slope - 1, design.curvature], columns)
+    gram, root = values.T @ values, np.zeros((len(columns), len(columns)))
+    gram += 1e-10 * len(values) * np.eye(len(gram))
+    for kind in np.unique(kinds):
+        own = np.flatnonzero(kinds == kind)
+        order = np.append(np.flatnonzero(kinds != kind), own)
+        lower = np.linalg.cholesky(gram[np.ix_(order, order)])
+        root[np.ix_(own, own)] = lower[-len(own) :, -len(own) :].T
+    return root
 
 
-def plain_shares(degree: int) -> Floats:
-    """The trend shares of ordinary least squares on a polynomial of `degree`."""
-    return np.repeat([[degree >= 1], [degree >= 2]], 2, axis=1).astype(float)
-
-
-def shrunk_coefficients(
+def _shares(
     design: Design,
-    regression: Regression,
+    columns: list[int],
+    values: Floats,
+    steps: Ints,
+    series: Floats,
     weights: Floats,
-    trend_shares: Floats,
-    wave_shares: Floats,
-    harmonics: int,
+    terms: Terms,
 ) -> Floats:
-    """(design.size, n) coefficients: curvature first, then slope and cycle of what it leaves."""
-    cycle = design.cycle_columns(harmonics)
-    columns, known = [*cycle, design.slope, design.curvature], np.zeros(regression.moments.shape)
-    # A quiet cell, such as one under sea ice, knows its own trend, and is shrunk less.
-    noise = regression.unexplained
-    pull = np.minimum(noise / max(_QUIET_SHARE * float(noise @ weights), 1e-300), 1)
-    for mean_share, local_share in trend_shares[::-1]:
-        if mean_share or local_share:
-            fitted = regression.solve(columns, known)[columns[-1]]
-            mean = fitted @ weights
-            shrunk = mean_share * mean + local_share * (fitted - mean)
-            known[columns[-1]] = fitted + pull * (shrunk - fitted)
-        columns.pop()
-    coefficients = regression.solve(cycle, known)
-    # Waves overlap in a record with gaps, so each is shrunk only in what it adds to those before.
-    root = np.linalg.cholesky(regression.gram[np.ix_(cycle, cycle)]).T
-    coefficients[cycle] = (
-        np.linalg.solve(root, wave_shares[cycle, None] * root) @ coefficients[cycle]
-    )
-    return coefficients
+    """(c, 2) shares to keep of the area mean of each column, and of the departures from it."""
 
+    def energies(amplitudes: Floats) -> Floats:
+        means = amplitudes @ weights
+        return np.column_stack([means**2, (amplitudes - means[:, None]) ** 2 @ weights])
 
-def _ratio(noise: Floats, signal: Floats) -> Floats:
-    return np.divide(noise, signal, out=np.ones(np.shape(signal)), where=signal > 0)
+    degree = int(np.clip(len(steps) // 4, 3, _HIGHEST_DEGREE))
+    wiggles = np.polynomial.legendre.legvander(design.position(steps), degree)[:, 3:]
+    basis = np.linalg.qr(np.hstack([values, wiggles]))[0]
+    projected = basis.T @ series
+    signal = energies(_root(design, columns, values) @ np.linalg.pinv(values) @ basis @ projected)
+    rounding = 1e-20 * (projected**2).sum(axis=0) @ weights + 1e-300
+
+    def share(hurdle: float, noise: Floats, rows: Ints) -> Floats:
+        energy = signal[rows].mean(axis=0)
+        return 1 - np.minimum(hurdle * (noise + rounding) / (energy + 1e-300), 1)
+
+    shares, numbers = np.ones((len(columns), 2)), np.array(columns)
+    slow = energies(projected[len(columns) :]).sum(axis=0) / (degree - 2)
+    shortness = max(1, _YEARS_FOR_CURVATURE * (terms.year or 0) / design.span) ** 3
+    for column, hurdle in (design.slope, HURDLE), (design.curvature, CURVATURE_HURDLE * shortness):
+        if (rows := np.flatnonzero(numbers == column)).size:
+            shares[rows] = share(hurdle, slow, rows)
+
+    frequencies = np.zeros(design.size)
+    frequencies[1 : design.slope] = design.waves[:, 1] / design.waves[:, 0]
+    frequencies[design.curvature + 1 :] = frequencies[1 + design.growing]
+    for frequency in np.setdiff1d(frequencies[columns], 0):
+        angles = 2 * np.pi * np.outer(frequency + _NEIGHBOURS / design.span, on_clock(steps))
+        beside = np.vstack([np.cos(angles), np.sin(angles)]) * np.sqrt(2 / len(steps))
+        noise = energies(beside @ series - beside @ basis @ projected).mean(axis=0)
+        for hurdle, is_growth in (HURDLE, False), (GROWTH_HURDLE, True):
+            own = (frequencies[columns] == frequency) & ((numbers > design.slope) == is_growth)
+            if own.any():
+                shares[own] = share(hurdle, noise, np.flatnonzero(own))
+    return shares

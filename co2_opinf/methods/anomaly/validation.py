@@ -1,169 +1,335 @@
-"""Choosing every setting of `anomaly` by its errors on rolling origins."""
+"""The errors of the candidates on the folds, and the blend that they call for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.optimize import nnls
 
-from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.steps import evenly_spaced, rows_at
-from co2_opinf.methods.anomaly.blend import LAST_STEP_ONLY, WITH_MEMORY, Blend
+from co2_opinf.arrays import Flags, Floats, Ints
+from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.methods.anomaly.dynamics import (
-    FIRST_WITH_MEMORY,
-    MEMBERS,
+    LAST_STEP_ONLY,
+    WITH_HISTORY,
+    Blend,
     Dynamics,
     Level,
-    Situation,
+    Past,
 )
-from co2_opinf.methods.anomaly.folds import Fold, leading_modes
-from co2_opinf.methods.anomaly.inference import Structure, infer_dynamics
-from co2_opinf.methods.forecaster import History
+from co2_opinf.methods.anomaly.folds import Fold, Sample, leading_modes
+from co2_opinf.methods.anomaly.inference import (
+    INCREMENT_LAGS,
+    Structure,
+    Training,
+    infer_increments,
+    infer_state,
+)
+from co2_opinf.methods.anomaly.member import Member
+from co2_opinf.methods.anomaly.trend import Shrinkage, Terms
+from co2_opinf.methods.design import Design
+from co2_opinf.methods.history import Drivers, History
+from co2_opinf.methods.memory import Memory
+from co2_opinf.methods.regression import Regression
 
-# The blend before any evidence, and how many independent trials it is worth.
-_PRIOR_BLEND = {"own_decay": 0.4, "coupled": 0.4, "hold": 0.1, "level": 0.1}
-_PRIOR_TRIALS = 2.0
-_LEFTOVER_RIDGE = 1.0
-_LEVEL_ORIGINS = 100
-
-
-def level_of(training: History) -> Level:
-    return Level.of(training, training.steps[evenly_spaced(len(training.steps), _LEVEL_ORIGINS)])
-
-
-class Trial:
-    """One fold's anomalies, reduced to all that the dynamics' errors depend on."""
-
-    def __init__(self, fold: Fold, anomalies: Floats, most_modes: int, most_lags: int) -> None:
-        steps, weights = fold.sample.steps, fold.sample.weights
-        self.fold = fold
-        self.modes = np.zeros((most_modes, len(weights)))
-        found = leading_modes(anomalies[: fold.cut], weights, min(most_modes, fold.cut // 3))[0]
-        self.modes[: len(found)] = found
-        self.latent = anomalies @ (self.modes * weights).T
-        self.training = History(steps[: fold.cut], self.latent[: fold.cut])
-        self.origins = np.unique(np.concatenate([origins for origins, _ in fold.pairs]))
-        self._level, self._history = level_of(self.training), History(steps, self.latent)
-        self._situations: dict[int, Situation] = {}
-        # For each lead and pair: the target's row, then the origin's and those before it.
-        self.windows = [
-            np.column_stack([targets, rows_at(steps, steps[origins, None] - np.arange(most_lags))])
-            for origins, targets in fold.pairs
-        ]
-        scaled = anomalies * np.sqrt(weights)
-        self._products = [_inner_products(scaled, rows) for rows in self.windows]
-
-    def situation(self, structure: Structure, kind: int) -> Situation:
-        if structure.lags not in self._situations:
-            origins = self.fold.sample.steps[self.origins]
-            self._situations[structure.lags] = self._level.situation(
-                self._history, origins, structure.lags
-            )
-        known = self._situations[structure.lags].narrowed(structure.modes, structure.lags)
-        if kind == WITH_MEMORY:
-            return known
-        return replace(known, shift=0 * known.shift, has_memory=np.zeros_like(known.has_memory))
-
-    def member_errors(self, dynamics: Dynamics, situation: Situation, leads: Ints) -> Floats:
-        """(leads, members, members) sums of products of the members' latent errors."""
-        paths = np.stack(list(dynamics.paths(situation, leads)))
-        # Where the history falls short, the plainest member stands in.
-        paths[FIRST_WITH_MEMORY:, ~situation.has_memory] = paths[1, ~situation.has_memory]
-        sums = []
-        for index, (origins, targets) in enumerate(self.fold.pairs):
-            forecasts = paths[:, np.searchsorted(self.origins, origins), index]
-            errors = (forecasts - self.latent[targets, : paths.shape[-1]]).reshape(len(paths), -1)
-            sums.append(errors @ errors.T)
-        return np.array(sums)
-
-    def leftover_products(self, modes: int, lags: int) -> Floats:
-        """(leads, 1 + lags, 1 + lags) sums of products of what the modes miss, target first."""
-        missed = [
-            whole - _inner_products(self.latent[:, :modes], rows)
-            for whole, rows in zip(self._products, self.windows, strict=True)
-        ]
-        return np.array(missed)[:, : 1 + lags, : 1 + lags]
+# How many independent forecasts a prior is worth: the blend's, that of all modes for one of the
+# leading few, and that the leftover has no memory.
+_PRIOR_TRIALS, _POOLED_TRIALS, _LEFTOVER_TRIALS = 0.5, 3.0, 2.0
+MODES_WEIGHED_ALONE = 3
+_LEVEL_SHARE_OF_SPAN, _LEVEL_WINDOW = 0.04, 4
+# A running level is in part a lasting shift once its square passes this many training variances.
+SHIFT_THRESHOLD = 4.0
+# A fit to so few steps leaves anomalies of about half the variance that new data will have.
+_OVERFITTED_STEPS = 30
+# With forcing, a mode adds up only if that cuts its squared error by this much.
+_WORTH_ADDING_UP = 0.05
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """A member that is yet to be inferred. Without a `structure`, it is that of the increments."""
+
+    structure: Structure | None
+    with_predictors: bool = False
+
+
+@dataclass(frozen=True)
+class Learner:
+    """Infers dynamics from the latent anomalies of the whole training data, or of a fold."""
+
+    latent: History
+    design: Design
+    terms: Terms
+    memory: Memory
+    drivers: Drivers
+    last_lead: int
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        """Without members."""
+        steps, span = self.latent.steps, self.design.span
+        time = max(_LEVEL_SHARE_OF_SPAN * span, 1.5)
+        level = Level(1 - 1 / time, int(np.ceil(_LEVEL_WINDOW * time)), 0, np.empty(0))
+        sums, weights = level.sums(self.latent, steps[evenly_spaced(len(steps), 100)])
+        usual = float(np.median(weights))
+        threshold = self.shift_threshold(np.mean((sums / np.maximum(weights, usual)) ** 2, axis=0))
+        level = replace(level, usual_weight=usual, threshold=threshold)
+        predictors = self.drivers.predictors_at(steps)
+        before, after = (np.nan_to_num(x) for x in (predictors[:-1], predictors[1:]))
+        decay = (before * after).sum(axis=0) / ((before**2).sum(axis=0) + 1e-300)
+        return Dynamics(
+            (), level, self.memory, self.design, np.exp(-1 / span), self.last_lead, decay.clip(0, 1)
+        )
+
+    def shift_threshold(self, variances: Floats) -> Floats:
+        """For levels of these `variances` in training. A forced response is no shift."""
+        if self.terms.is_forced:
+            return np.full(variances.shape, np.inf)
+        return (
+            SHIFT_THRESHOLD
+            * (variances + 1e-30 * variances.max())
+            * (1 + _OVERFITTED_STEPS / len(self.latent.steps))
+        )
+
+    def training(self, with_predictors: bool = False) -> Training:
+        states, terms = self.latent, self.terms
+        if with_predictors:
+            known = History(states.steps, self.drivers.predictors_at(states.steps))
+            filled = known.held(self.dynamics.predictor_decay)[0]
+            states = History(states.steps, np.hstack([states.values, filled]))
+        drift_terms = (2 if terms.shrink else terms.degree) * self.design.has_trend
+        return Training(states, self.latent.values.shape[1], self.design, self.drivers, drift_terms)
+
+    def infer(self, recipe: Recipe) -> Member:
+        training, structure = self.training(recipe.with_predictors), recipe.structure
+        member = infer_state(training, structure) if structure else infer_increments(training)
+        return replace(member, name=member.name + " with predictors" * recipe.with_predictors)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One fold's anomalies of the whole sample, split into modes and leftover.
+
+    Attributes
+    ----------
+    modes, latent : (r, m) ndarray and History
+    leftover : (origins, leads, m) ndarray
+        At the targets.
+    leftover_means : (origins, f, m) ndarray
+        Of the cells' `Memory`.
+    """
+
+    fold: Fold
+    design: Design
+    modes: Floats
+    latent: History
+    leftover: Floats
+    leftover_means: Floats
+
+    @classmethod
+    def of(
+        cls,
+        fold: Fold,
+        sample: Sample,
+        cycles: list[float],
+        terms: Terms,
+        modes: int,
+        memory: Memory,
+    ) -> "Trial":
+        steps, weights, rows = sample.steps, sample.weights, fold.trained
+        design, series = Design.shown_by(steps[rows], cycles), sample.series[rows]
+        columns = design.at(steps)
+        coefficients = Shrinkage.of(design, steps[rows], series, weights, terms).coefficients(
+            Regression.of(columns[rows], series), sample.noise, weights
+        )
+        anomalies = sample.series - columns @ coefficients
+        maps = np.zeros((modes, len(weights)))
+        found = leading_modes(anomalies[rows], weights, min(modes, max(len(rows) // 3, 1)))[0]
+        maps[: len(found)] = found
+        latent = anomalies @ (maps * weights).T
+        anomalies -= latent @ maps
+        means = memory.means(History(steps, anomalies), steps[fold.origins])
+        return cls(fold, design, maps, History(steps, latent), anomalies[fold.targets], means)
+
+
+class _Judged:
+    """A trial with its drivers: the forecasts of its candidates, each worked out once."""
+
+    def __init__(self, trial: Trial, learner: Learner, leads: Ints) -> None:
+        self.trial, self.learner, self.leads = trial, learner, leads
+        self.scored = trial.fold.targets >= 0
+        origins = trial.latent.steps[trial.fold.origins]
+        past = learner.dynamics.past(trial.latent, origins, learner.drivers, INCREMENT_LAGS + 1)
+        self._pasts = {True: past, False: past.without_history()}
+        self._members: dict[Recipe, Member] = {}
+        self._errors: dict[tuple[Recipe | None, bool], Floats] = {}
+
+    def errors(self, recipes: Sequence[Recipe], kind: int) -> Floats:
+        """(origins, leads, candidates + 1, r) errors; the last is of `lasting` alone."""
+        has_history = kind != LAST_STEP_ONLY
+        for recipe in (*recipes, None):
+            if (recipe, has_history) not in self._errors:
+                self._errors[recipe, has_history] = self._errors_of(
+                    recipe, self._pasts[has_history]
+                )
+        return np.concatenate(
+            [self._errors[each, has_history] for each in (*recipes, None)], axis=2
+        )
+
+    def _errors_of(self, recipe: Recipe | None, past: Past) -> Floats:
+        dynamics, drivers = self.learner.dynamics, self.learner.drivers
+        if recipe is None:
+            forecasts = [each(self.leads) for each in dynamics.candidates(past, drivers)]
+            forecasts.append(0 * forecasts[0])
+        else:
+            if recipe not in self._members:
+                self._members[recipe] = self.learner.infer(recipe)
+            forecasts = [dynamics.run(self._members[recipe], past, drivers, self.leads)]
+        truth = self.trial.latent.values[self.trial.fold.targets] - dynamics.lasting(
+            past, self.leads
+        )
+        errors = np.stack(forecasts, axis=2) - truth[:, :, None]
+        return np.where(self.scored[:, :, None, None], errors, 0)
+
+
 class Validation:
     """Trials, with the `independent` forecasts that they hold at each of `leads`."""
 
-    trials: list[Trial]
-    leads: Ints
-    independent: Floats
+    def __init__(
+        self,
+        sample: Sample,
+        trials: list[Trial],
+        leads: Ints,
+        independent: Floats,
+        memory: Memory,
+        learner: Callable[[History, Design], Learner],
+    ) -> None:
+        self.sample, self.leads, self.independent = sample, leads, independent
+        self._forecasts = memory.forecasts(leads)
+        self._judged = [
+            _Judged(each, learner(each.latent[each.fold.trained], each.design), leads)
+            for each in trials
+        ]
+        self._is_forced = self._judged[0].learner.terms.is_forced
 
-    @property
-    def trust(self) -> Floats:
-        """(leads,) weight of the evidence against that of the prior."""
-        return self.independent / (self.independent + _PRIOR_TRIALS)
-
-    def score(self, structure: Structure) -> float:
+    def score(self, recipes: Sequence[Recipe]) -> float:
         """Mean over the leads of the logarithm of the blend's squared error."""
-        squares = self._tables(structure, WITH_MEMORY)[2]
-        return float(np.average(np.log(np.maximum(squares, 1e-300)), weights=self.trust))
+        products = self._products(recipes, WITH_HISTORY)
+        weights = self._weights(recipes, WITH_HISTORY, products)
+        squares = np.einsum("lri,lrij,lrj->l", weights, products, weights)
+        squares += self._leftover(WITH_HISTORY)[1]
+        # What-if is about long leads; elsewhere the short ones tell most.
+        say = np.ones(len(squares)) if self._is_forced else np.sqrt(self.independent)
+        return float(np.average(np.log(np.maximum(squares, 1e-300)), weights=say))
 
-    def blend(self, structure: Structure) -> Blend:
-        tables = [self._tables(structure, kind) for kind in (LAST_STEP_ONLY, WITH_MEMORY)]
-        members, leftover, _ = map(np.stack, zip(*tables, strict=True))
-        return Blend(self.leads, members, leftover)
+    def blend(self, recipes: Sequence[Recipe]) -> Blend:
+        kinds = range(2 + any(recipe.with_predictors for recipe in recipes))
+        weights = np.array([self._weights(recipes, k, self._products(recipes, k)) for k in kinds])
+        leftover = np.array([self._leftover(kind)[0] for kind in kinds])
+        return Blend(self.leads, weights[..., :-1].swapaxes(2, 3), leftover)
 
-    def forecasts(
-        self, trial: Trial, anomalies: Floats, structure: Structure, blend: Blend, kind: int
-    ) -> Iterator[Floats]:
-        """For each lead, the (pairs, m) forecast anomalies of the trial's targets."""
-        dynamics = infer_dynamics(trial.training, structure)
-        latent, leftover = blend.forecast(dynamics, trial.situation(structure, kind), self.leads)
-        for index, rows in enumerate(trial.windows):
-            at, last = np.searchsorted(trial.origins, rows[:, 1]), rows[:, 1 : 1 + structure.lags]
-            kept = leftover[at, index, None] @ anomalies[last]
-            yield latent[at, index] @ trial.modes[: structure.modes] + kept[:, 0]
+    def errors(
+        self, recipes: Sequence[Recipe], blend: Blend, kind: int
+    ) -> Iterator[tuple[Floats, Ints]]:
+        """For each trial, the whole method's (origins, leads, m) errors, and the targets' rows."""
+        factors = np.einsum("lk,lkf->lf", blend.leftover[kind], self._forecasts)
+        for judged in self._judged:
+            trial, errors = judged.trial, judged.errors(recipes, kind)
+            gains = errors[:, :, :-1] - errors[:, :, -1:]
+            latent = errors[:, :, -1] + np.einsum("olcr,lcr->olr", gains, blend.weights[kind])
+            cells = latent @ trial.modes + factors @ trial.leftover_means - trial.leftover
+            yield cells * judged.scored[..., None], trial.fold.targets
 
-    def _tables(self, structure: Structure, kind: int) -> tuple[Floats, Floats, Floats]:
-        """By lead: the members' weights, the leftover's factors, and the sum of squared errors."""
-        errors = np.zeros((len(self.leads), len(MEMBERS), len(MEMBERS)))
-        products = np.zeros((len(self.leads), 1 + structure.lags, 1 + structure.lags))
-        for trial in self.trials:
-            dynamics = infer_dynamics(trial.training, structure)
-            errors += trial.member_errors(dynamics, trial.situation(structure, kind), self.leads)
-            products += trial.leftover_products(structure.modes, structure.lags)
+    def _products(self, recipes: Sequence[Recipe], kind: int) -> Floats:
+        """(leads, r, c, c) sums of products of the candidates' errors."""
+        errors = np.concatenate([each.errors(recipes, kind) for each in self._judged])
+        by_mode = np.ascontiguousarray(errors.transpose(1, 3, 2, 0))
+        return by_mode @ by_mode.swapaxes(2, 3)
 
-        allowed = np.arange(len(MEMBERS)) < (len(MEMBERS) if kind else FIRST_WITH_MEMORY)
-        allowed[MEMBERS.index("quadratic")] = structure.quadratic_modes > 0
-        prior = np.array([_PRIOR_BLEND.get(name, 0) for name in MEMBERS])[allowed]
-        prior /= prior.sum()
-        members = np.zeros(errors.shape[:2])
-        for lead, trust in enumerate(self.trust):
-            best = _best_weights(errors[lead][np.ix_(allowed, allowed)], prior)
-            members[lead, allowed] = trust * best + (1 - trust) * prior
-        squares = np.einsum("li,lij,lj->l", members, errors, members)
+    def _weights(self, recipes: Sequence[Recipe], kind: int, products: Floats) -> Floats:
+        """(leads, r, c) weights that sum to one."""
+        leads, modes, count = products.shape[:3]
+        allowed, prior = np.ones(count, bool), np.zeros(count)
+        predicted = np.array([recipe.with_predictors for recipe in recipes])
+        allowed[: len(recipes)] = ~predicted | (kind == WITH_HISTORY)
+        prior[: len(recipes)] = ~predicted
+        alone = min(MODES_WEIGHED_ALONE, modes - 1)
+        groups = [*(slice(mode, mode + 1) for mode in range(alone)), slice(alone, None)]
+        weights = np.zeros((leads, modes, count))
+        if self._is_forced:
+            # One model holds for all leads, and nothing but the forcing may carry the trend.
+            adds_up = np.array([recipe.structure is None for recipe in recipes])
+            for group in groups:
+                own = products[:, group].sum(axis=1)
+                scores = np.log(np.einsum("lii->li", own)[:, : len(recipes)] + 1e-300).mean(axis=0)
+                best = np.argmin(
+                    np.where(allowed[: len(recipes)], scores, np.inf) + _WORTH_ADDING_UP * adds_up
+                )
+                alike = allowed & np.pad(adds_up == adds_up[best], (0, count - len(recipes)))
+                solve = partial(_best_weights, alike, prior * alike)
+                weights[:, group] = np.array([*map(solve, own, _PRIOR_TRIALS / self.independent)])[
+                    :, None
+                ]
+            return weights
+        for lead, trials in enumerate(self.independent):
+            pooled = _best_weights(
+                allowed, prior, products[lead].sum(axis=0), _PRIOR_TRIALS / trials
+            )
+            weights[lead] = pooled
+            for group in groups if alone else ():
+                own = products[lead, group].sum(axis=0)
+                weights[lead, group] = _best_weights(allowed, pooled, own, _POOLED_TRIALS / trials)
+        return weights
 
-        used = structure.lags if kind else 1
-        past, cross = products[:, 1 : 1 + used, 1 : 1 + used], products[:, 1 : 1 + used, :1]
+    @cached_property
+    def _leftover_products(self) -> Floats:
+        """(leads, k + 1, k + 1) sums of products of the memory's forecasts and, last, the truth."""
+        sample, forecasts = self.sample, self._forecasts
+        sums = np.zeros((len(self.leads), forecasts.shape[1] + 1, forecasts.shape[1] + 1))
+        for judged in self._judged:
+            trial = judged.trial
+            for lead, (scored, targets) in enumerate(
+                zip(judged.scored.T, trial.fold.targets.T, strict=True)
+            ):
+                values = np.concatenate(
+                    [
+                        forecasts[lead] @ trial.leftover_means[scored],
+                        trial.leftover[scored, lead, None],
+                    ],
+                    axis=1,
+                )
+                # Filled gaps hold nothing of what the modes miss.
+                weighted = values * (sample.present[targets[scored]] * sample.weights)[:, None]
+                sums[lead] += (weighted @ values.swapaxes(1, 2)).sum(axis=0)
+        return sums
+
+    def _leftover(self, kind: int) -> tuple[Floats, Floats]:
+        """(leads, k) factors of the memory's forecasts, and the (leads,) squared errors left."""
+        products = self._leftover_products
+        used = 1 if kind == LAST_STEP_ONLY else products.shape[1] - 1
         # Where the modes miss nothing, the products are rounding noise.
-        floor = 1e-9 * (errors[:, 0, 0] + np.abs(past[:, 0, 0])) + 1e-300
-        ridge = floor + past[:, 0, 0] * _LEFTOVER_RIDGE * (1 - self.trust) ** 2
-        factors = np.linalg.solve(past + ridge[:, None, None] * np.eye(used), cross)[..., 0]
-        leftover = np.zeros((len(self.leads), structure.lags))
-        leftover[:, :used] = factors * self.trust[:, None]
-        misfit = np.column_stack([-np.ones(len(leftover)), leftover])
-        squares += np.einsum("li,lij,lj->l", misfit, products, misfit) + floor
-        return members, leftover, squares
+        floor = 1e-12 * sum((each.trial.latent.values**2).sum() for each in self._judged) + 1e-300
+        ridge = floor + products[:, -1, -1] * _LEFTOVER_TRIALS / self.independent
+        past = products[:, :used, :used] + ridge[:, None, None] * np.eye(used)
+        factors = np.zeros(products.shape[:2])
+        factors[:, :used], factors[:, -1] = (
+            np.linalg.solve(past, products[:, :used, -1:])[..., 0],
+            -1,
+        )
+        return factors[:, :-1], np.einsum("li,lij,lj->l", factors, products, factors) + floor
 
 
-def _best_weights(errors: Floats, prior: Floats) -> Floats:
-    """Non-negative weights that sum to one and give the least squared error; ties go to `prior`."""
-    strengths, mixes = np.linalg.eigh(errors / np.maximum(prior @ errors @ prior, 1e-300))
-    root = np.sqrt(np.maximum(strengths, 0))[:, None] * mixes.T
-    size, tie, total = len(prior), 1e-2, 1e3
-    system = np.vstack([root, tie * np.eye(size), np.full(size, total)])
-    weights = nnls(system, np.concatenate([np.zeros(size), tie * prior, [total]]), maxiter=1000)[0]
+def _best_weights(allowed: Flags, prior: Floats, products: Floats, pull: float) -> Floats:
+    """The `allowed` weights w ≥ 0 that sum to one and minimise, with E the error `products`::
+
+    wᵀ E w / priorᵀ E prior + pull |w - prior|²
+    """
+    prior, products = prior[allowed] / prior.sum(), products[np.ix_(allowed, allowed)]
+    strengths, mixes = np.linalg.eigh(products / np.maximum(prior @ products @ prior, 1e-300))
+    root = np.sqrt(strengths.clip(0, 1e12))[:, None] * mixes.T
+    size, total = len(prior), 1e3
+    system = np.vstack([root, np.sqrt(pull) * np.eye(size), np.full(size, total)])
+    wanted = np.concatenate([np.zeros(size), np.sqrt(pull) * prior, [total]])
+    weights = np.zeros(len(allowed))
+    weights[allowed] = nnls(system, wanted, maxiter=1000)[0]
     return weights / weights.sum()
-
-
-def _inner_products(series: Floats, rows: Ints) -> Floats:
-    """(w, w) sums over the (pairs, w) `rows` of products of their series; row -1 counts as zero."""
-    stacked = series[rows.T]
-    stacked[rows.T < 0] = 0
-    flat = stacked.reshape(rows.shape[1], rows.shape[0] * series.shape[1])
-    return flat @ flat.T

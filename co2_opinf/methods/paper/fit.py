@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DivergenceError
-from co2_opinf.field.steps import evenly_spaced
-from co2_opinf.methods.forecaster import Fit, History
+from co2_opinf.field.steps import evenly_spaced, rows_by_run
+from co2_opinf.methods.forecaster import Fit
+from co2_opinf.methods.history import History
 from co2_opinf.methods.paper.forecaster import STABILITY_MARGIN, Paper
 from co2_opinf.methods.pod import check_mode_count, decompose
 from co2_opinf.methods.references import mean_of
@@ -45,17 +47,21 @@ def fit_paper(
     # The run starts exactly where the ROM puts the first snapshot.
     first = filler.filled(steps[:1], survey.probes[:1])[0] - mean.maps[0]
     latent[0] = pod.modes @ first.astype(float) * scale
-    span, largest = int(steps[-1] - steps[0]), float(np.abs(latent).max())
+    runs = [*rows_by_run(steps).values()]
+    longest = max(runs, key=len)
+    span, largest = int(np.ptp(steps[longest])), float(np.abs(latent).max())
     horizon, bound = span + int(_EXTRA_STABLE_SHARE * span), STABILITY_MARGIN * largest
     dt = 1 / (survey.frame.clock.year or 1)
     candidates = infer_candidates(steps, latent, dt, scheme, latent_scale, penalty)
-    for best in ranked(candidates, steps, latent, dt, horizon, bound)[:_FINALISTS]:
+    for best in ranked(candidates, steps[longest], latent[longest], dt, horizon, bound)[
+        :_FINALISTS
+    ]:
         rate = fastest_rate(best.operators, latent[evenly_spaced(len(latent), 16)])
         paper = Paper(
             mean=mean.maps[0],
             modes=pod.modes,
             energy=pod.energy,
-            operators=best.operators,
+            matrix=best.operators,
             filler=filler,
             lowest=lowest,
             highest=highest,
@@ -66,20 +72,31 @@ def fit_paper(
             penalty=best.penalty,
             factor=best.latent_scale / largest,
         )
-        path = np.vstack([latent[0], *(part[:, 0] for _, part in paper.run(latent[:1], horizon))])
-        # A forecast is judged from where it starts, so the run up to there must be sound.
-        sound = paper.plausible(latent[:1], steps[:1], np.array([span]), path[span:][:1, None])
-        if np.isfinite(path).all() and sound.all():
+        path = np.vstack(
+            [_simulated(paper, steps[rows], latent[rows[0]], horizon) for rows in runs]
+        )
+        if np.isfinite(path).all():
             settings = {
                 "modes": len(pod.modes),
                 "scheme": best.scheme,
                 "latent_scale": best.latent_scale,
                 "penalty": best.penalty,
             }
-            return Fit(
-                paper, settings, History(steps, latent), History(steps, path[steps - steps[0]])
-            )
+            return Fit(paper, settings, History(steps, latent), History(steps, path))
     raise DivergenceError(
         f"The quadratic model diverged for every setting tried ({len(candidates)}). Use fewer "
         "modes, a larger penalty, or the method 'anomaly'."
     )
+
+
+def _simulated(paper: Paper, steps: Ints, first: Floats, horizon: int) -> Floats:
+    """(k, r) states at the `steps` of one run, from its `first`; NaN unless it lasts to `horizon`."""
+    offsets, start = steps - steps[0], first[None]
+    path = np.vstack(
+        [first, *(part[:, 0] for _, part in paper.run(start, max(horizon, offsets[-1])))]
+    )
+    if not np.isfinite(path).all():
+        return np.full((len(steps), len(first)), np.nan)
+    # A forecast is judged from where it starts, so the run up to there must be sound.
+    sound = paper.plausible(start, steps[:1], offsets[-1:], path[offsets[-1:], None])
+    return path[offsets] if sound.all() else np.nan * path[offsets]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.steps import rows_at
 from co2_opinf.methods.baseline import Baseline
-from co2_opinf.methods.forecaster import Forecaster, History
+from co2_opinf.methods.forecaster import Forecaster
+from co2_opinf.methods.history import Drivers, History
 from co2_opinf.methods.quadratic import integrate
 from co2_opinf.opinf_parts.snapshots import range_scale
 
@@ -30,6 +31,8 @@ class Paper(Forecaster):
 
     Attributes
     ----------
+    matrix : (r, d) ndarray
+        [c, A, H], as opinf's ``operator_matrix``.
     filler : Baseline
         The `trend` reference. It stands in for missing values, and tells growth from a runaway.
     lowest, highest : float
@@ -42,10 +45,10 @@ class Paper(Forecaster):
         What the latent variables were multiplied by while `penalty` was applied.
     """
 
-    mean: Annotated[Floats, "cell"]
-    modes: Annotated[Floats, "mode", "cell"]
-    energy: Annotated[Floats, "mode"]
-    operators: Annotated[Floats, "mode", "operator_column"]
+    mean: Floats
+    modes: Floats
+    energy: Floats
+    matrix: Floats
     filler: Baseline
     lowest: float
     highest: float
@@ -68,7 +71,7 @@ class Paper(Forecaster):
     def maps(self) -> Floats:
         return np.concatenate([self.mean[None], self.modes / self.scale])
 
-    def encode(self, steps: Ints, snapshots: Floats, weights: Floats) -> Floats:
+    def encode(self, steps: Ints, snapshots: Floats) -> Floats:
         latent = snapshots @ self.modes.T
         if np.isnan(latent).any():
             latent = self.filler.filled(steps, snapshots) @ self.modes.T
@@ -77,8 +80,10 @@ class Paper(Forecaster):
     def projection(self, steps: Ints, latent: Floats) -> Floats:
         return np.concatenate([np.ones((*latent.shape[:-1], 1)), latent], axis=-1)
 
-    def coefficients(self, history: History, origins: Ints, leads: Ints) -> Floats:
-        starts = history.latent[rows_at(history.steps, origins)]
+    def coefficients(
+        self, history: History, origins: Ints, leads: Ints, drivers: Drivers
+    ) -> Floats:
+        starts = history.values[rows_at(history.steps, origins)]
         return self.projection(leads, self.paths(starts, origins, leads))
 
     def paths(self, starts: Floats, origins: Ints, leads: Ints) -> Floats:
@@ -104,7 +109,7 @@ class Paper(Forecaster):
         """The stretches of `integrate` from the (m, r) `starts`."""
         # An observed state may lie far from the training data without having diverged.
         bound = max(self.bound, 2 * np.abs(starts).max())
-        return integrate(self.operators, starts, steps, self.dt, self.substeps, bound)
+        return integrate(self.matrix, starts, steps, self.dt, self.substeps, bound)
 
     def plausible(self, starts: Floats, origins: Ints, leads: Ints, states: Floats) -> Flags:
         """Which (leads, m, r) `states`, forecast from (m, r) `starts`, have not run away.
@@ -140,6 +145,13 @@ class Paper(Forecaster):
         nearest = np.clip(states @ slope / (slope @ slope or 1), low, high)
         return nearest, np.linalg.norm(states - nearest[..., None] * slope, axis=-1)
 
+    def operators(self, frame: Frame) -> dict[str, Any]:
+        return {"paper": self.rom(frame).model}
+
+    def eigenvalues(self) -> dict[str, Any]:
+        linear = self.matrix[:, 1 : 1 + len(self.modes)]
+        return {"paper": np.exp(self.dt * np.linalg.eigvals(linear))}
+
     def rom(self, frame: Frame) -> Any:
         """A ROM whose states are the modelled cells, in the field's units."""
         # Forecasting alone should not pay the seconds that importing opinf takes.
@@ -153,7 +165,7 @@ class Paper(Forecaster):
         modes, design = len(self.modes), self.filler.design
         model = AccurateContinuousModel("cAH", solver=RescalingL2Solver(self.penalty, self.factor))
         model.state_dimension = modes
-        c, *matrices = np.split(self.operators, [1, 1 + modes], axis=1)
+        c, *matrices = np.split(self.matrix, [1, 1 + modes], axis=1)
         for operator, entries in zip(model.operators, (c[:, 0], *matrices), strict=True):
             operator.set_entries(entries.copy())
         training_times = self.dt * np.arange(design.last - design.first + 1)

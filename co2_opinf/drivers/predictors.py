@@ -1,0 +1,122 @@
+"""Other fields or series that help to forecast the target. They are known only up to a start."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.drivers.sources import MOMENT, for_run, months_of, named, open_driver
+from co2_opinf.errors import DataError
+from co2_opinf.field.clock import Clock
+from co2_opinf.field.frame import Frame
+from co2_opinf.field.steps import on_clock, rows_by_run
+from co2_opinf.methods.anomaly.modes import Modes
+from co2_opinf.methods.baseline import Baseline
+from co2_opinf.methods.history import History
+from co2_opinf.methods.start import check_units, encoded
+from co2_opinf.reading.matrix import Matrix
+from co2_opinf.reading.timed import Timed
+
+# A predictor, or another variable of the model, counts by so many of its leading modes.
+PREDICTOR_MODES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A field's anomalies, as latent states on its own clock for each run's label.
+
+    Attributes
+    ----------
+    extremes : (float, float)
+        Of its values in training.
+    """
+
+    frame: Frame
+    baseline: Baseline
+    modes: Modes
+    extremes: tuple[float, float]
+    latent: Mapping[Any, History]
+
+    def extended(self, name: str, timed: Timed, first: float, last: float) -> "Predictor":
+        """With the states of those steps of `timed` that end between two dates, in months."""
+        ends = months_of(timed.clock, timed.steps)
+        wanted = (2 * ends[:, 1] - ends[:, 0] > first) & (ends[:, 1] <= last + MOMENT)
+        matrix, latent = Matrix(timed.record, timed.steps, self.frame), {}
+        for run, rows in rows_by_run(timed.steps).items():
+            label, rows = timed.labels[run], rows[wanted[rows]]
+            known = self.latent.get(label) or self.latent.get(None) or self._nothing
+            new = encoded(matrix, rows, self._encode) if rows.size else self._nothing
+            if new.steps.size:
+                check_units(f"predictor {name!r}", matrix, int(new.steps[-1]), self.extremes)
+                known = known.followed_by(History(on_clock(new.steps), new.values))
+            latent[label] = known
+        return replace(self, latent=latent)
+
+    def forgotten(self) -> "Predictor":
+        return replace(self, latent={None: self._nothing})
+
+    def at(self, name: str, clock: Clock, labels: tuple[Any, ...], steps: Ints) -> History:
+        """Its latent states as they were known at the end of each of the target's `steps`.
+
+        That is the mean of those that ended within the step; or else the last, for as long as its
+        own step lasted; or else NaN.
+        """
+        values = np.full((len(steps), len(self.modes.maps)), np.nan)
+        for run, rows in rows_by_run(steps).items():
+            known = for_run(self.latent, labels[run], f"predictor {name!r}")
+            if known.steps.size == 0:
+                continue
+            own, wanted = months_of(self.frame.clock, known.steps), months_of(clock, steps[rows])
+            first, last = np.searchsorted(own[:, 1], wanted + MOMENT).T
+            begun, ended = own[last - 1].T
+            is_held = (first == last) & (last > 0) & (wanted[:, 1] < 2 * ended - begun - MOMENT)
+            first = first - is_held
+            totals = np.cumsum(np.pad(known.values, ((1, 0), (0, 0))), axis=0)
+            counts = np.where(last > first, last - first, np.nan)
+            values[rows] = (totals[last] - totals[first]) / counts[:, None]
+        return History(steps, values)
+
+    @property
+    def _nothing(self) -> History:
+        return History(np.empty(0, int), np.empty((0, len(self.modes.maps))))
+
+    def _encode(self, steps: Ints, snapshots: Floats) -> Floats:
+        return self.modes.encode(self.baseline.anomalies(steps, snapshots))
+
+
+def open_predictors(
+    given: Any, dim: str | None, fitted: Mapping[str, Predictor] | None = None
+) -> dict[str, Timed | None]:
+    """The user's `predictors`; for a forecast, on the grids and clocks of the `fitted` ones."""
+    opened: dict[str, Timed | None] = {}
+    for name, source in named("predictors", given, fitted).items():
+        if fitted is None:
+            opened[name] = Timed.of(open_driver("predictor", name, source, dim))
+        elif source is None:
+            opened[name] = None
+        else:
+            frame = fitted[name].frame
+            opened[name] = Timed.of(
+                open_driver("predictor", name, source, dim, frame.grid), frame.clock
+            )
+    return opened
+
+
+def known_in(name: str, timed: Timed, clock: Clock, steps: Ints, fewest: int) -> Timed:
+    """The steps of a predictor that end within the span of the target's `steps`."""
+    span, own = months_of(clock, steps), months_of(timed.clock, timed.steps)
+    inside = (2 * own[:, 1] - own[:, 0] > span.min()) & (own[:, 1] <= span.max() + MOMENT)
+    if np.count_nonzero(inside) < fewest:
+        raise DataError(
+            f"The predictor {name!r}, from {timed.record.label(0)} to {timed.record.label(-1)}, has "
+            f"{np.count_nonzero(inside)} steps in the training period, where {fewest} are needed. "
+            "Check its dates, or leave it out."
+        )
+    return timed.where(inside)
+
+
+def as_predictor(latent: History) -> History:
+    """What one variable of a model is to the others."""
+    return History(latent.steps, latent.values[:, :PREDICTOR_MODES])

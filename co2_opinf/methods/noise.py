@@ -1,0 +1,186 @@
+"""The random error of one forecast, as a sum of independent standard normal factors.
+
+At lead h and cell x it is::
+
+    s(h, x) Σ_f a_f(h) maps_f(x)  +  Σ_p ξ_p patterns_p(h) · pattern_maps(x)
+
+Each factor a_f is its component's autoregression on white noise, plus a few lasting errors. The
+scale s follows the cell's season, and is larger where the start had a hole.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from co2_opinf.arrays import Floats, Index, Ints
+from co2_opinf.field.steps import as_slice
+
+
+def filtered(series: Floats, autoregression: Floats) -> Floats:
+    """Run each of the (c, lags) autoregressions along the first axis of (h, ..., c) `series`."""
+    # It is slow to import, and a forecast's mean does not need it.
+    from scipy.signal import lfilter
+
+    result = np.empty_like(series)
+    for index, factors in enumerate(autoregression):
+        result[..., index] = lfilter([1], [1, *-factors], series[..., index], axis=0)
+    return result
+
+
+def impulse_variances(autoregression: Floats, steps: int) -> Floats:
+    """(steps, c) variances of autoregressions that start at rest, under noise of variance 1."""
+    impulse = np.zeros((steps, len(autoregression)))
+    impulse[0] = 1
+    return np.cumsum(filtered(impulse, autoregression) ** 2, axis=0)
+
+
+class Draws(NamedTuple):
+    """(members, h, f) values of the factors a, and (members, p) of the factors ξ."""
+
+    factors: Floats
+    patterns: Floats
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A component is one mode or, last, all that the modes miss. That one has many factors.
+
+    Attributes
+    ----------
+    leads : (h,) ndarray
+    autoregression : (c, lags) ndarray
+    sizes : (h, c) ndarray
+        What multiplies the autoregression on white noise.
+    lasting : (q, h, c) ndarray
+        What multiplies each of q errors that are drawn once for all leads.
+    variances : (h, c) ndarray
+        Of both together.
+    maps : (f, n) ndarray
+    mixing : (f, F) ndarray
+        Makes the factors of F white ones that other variables share. F is 0 if there are none.
+    phases, seasons, skews : (h, b), (b, n) and (b, n) ndarrays
+        ``phases @ seasons`` is the scale, and ``phases @ skews`` the skew of `Marginal`. There are
+        no rows of `skews` if the error is Gaussian.
+    patterns, pattern_maps : (p, h, j) and (j, n) ndarrays
+    holes : (n,) ndarray or None
+        For each cell, the row of `hole_variances` that stands for `variances`; -1 for none.
+    hole_variances : (a, h, c) ndarray or None
+    """
+
+    leads: Ints
+    autoregression: Floats
+    sizes: Floats
+    lasting: Floats
+    variances: Floats
+    maps: Floats
+    mixing: Floats
+    phases: Floats
+    seasons: Floats
+    skews: Floats
+    patterns: Floats
+    pattern_maps: Floats
+    holes: Ints | None = None
+    hole_variances: Floats | None = None
+
+    @cached_property
+    def _components(self) -> Ints:
+        """(f,) the component of each factor."""
+        return np.minimum(np.arange(len(self.maps)), len(self.autoregression) - 1)
+
+    def skew(self, steps: Index, columns: Index) -> Floats | None:
+        return self.phases[steps] @ self.skews[:, columns] if len(self.skews) else None
+
+    def deviations(self, steps: Index, columns: Index) -> Floats:
+        """(steps, cells) standard deviations."""
+        variances = self.variances[steps] @ self._by_component(self.maps[:, columns] ** 2)
+        variances *= self._scale(steps, columns) ** 2
+        for pattern in self.patterns[:, steps]:
+            if pattern.any():
+                variances += (pattern @ self.pattern_maps[:, columns]) ** 2
+        return np.sqrt(variances)
+
+    def deviations_of_means(
+        self, groups: list[Ints], columns: Ints, weights: Floats | None
+    ) -> Floats:
+        """(groups, cells) for the means over `groups` of steps; with `weights`, over the cells too."""
+        maps, seasons = self.maps[:, columns].astype(float), self.seasons[:, columns]
+        patterns = np.stack([self.patterns[:, group].mean(axis=1) for group in groups])
+        pattern_maps = self.pattern_maps[:, columns]
+        if weights is None:
+            squares = self._by_component(maps**2)
+        else:
+            pattern_maps = pattern_maps @ weights[:, None]
+        variances = ((patterns @ pattern_maps) ** 2).sum(axis=1)
+        loadings = None
+        for variance, group in zip(variances, groups, strict=True):
+            covariances, gain = self._covariances(group), self._gain(group, columns)
+            gain = gain.mean(axis=0) if np.ndim(gain) else gain
+            if weights is None:
+                variance += gain**2 * ((covariances @ seasons * seasons).sum(1) * squares).sum(0)
+                continue
+            if loadings is None or np.ndim(gain):
+                loadings = maps @ (seasons * gain * weights).T
+            own = covariances[self._components]
+            variance += np.einsum("fa,fab,fb->", loadings, own, loadings)
+        return np.sqrt(variances)
+
+    def draw(self, members: int, seed: int | list[int]) -> Draws:
+        """The same seed and number of members give the same paths, for any number of steps."""
+        own, rng = self._components, np.random.default_rng(seed)
+
+        def white(count: int) -> Floats:
+            shape = (count, members, self.mixing.shape[1] or len(own))
+            values = rng.standard_normal(shape, np.float32)
+            return values @ self.mixing.T.astype(np.float32) if self.mixing.size else values
+
+        patterns = rng.standard_normal((len(self.patterns), members)).T
+        lasting = white(len(self.lasting))
+        fast = filtered(white(self.leads[-1]), self.autoregression[own])[as_slice(self.leads - 1)]
+        factors = fast * self.sizes[:, None, own].astype(self.maps.dtype)
+        for error, loading in zip(lasting, self.lasting, strict=True):
+            factors += loading[:, None, own].astype(factors.dtype) * error
+        return Draws(factors.swapaxes(0, 1), patterns)
+
+    def values(self, draws: Draws, members: slice, steps: Index, columns: Index) -> Floats:
+        """(members, steps, cells) errors."""
+        factors = np.ascontiguousarray(draws.factors[members][:, steps])
+        values = np.tensordot(factors, self.maps[:, columns], 1)
+        values *= self._scale(steps, columns)
+        for error, pattern in zip(draws.patterns[members].T, self.patterns[:, steps], strict=True):
+            if pattern.any():
+                values += error[:, None, None] * (pattern @ self.pattern_maps[:, columns])
+        return values
+
+    def _scale(self, steps: Index, columns: Index) -> Floats:
+        seasons = self.seasons[:, columns]
+        return self.phases[steps].astype(seasons.dtype) @ seasons * self._gain(steps, columns)
+
+    def _gain(self, steps: Index, columns: Index) -> Floats | np.floating:
+        """(steps, cells) what the holes of the start add to the scale; a plain 1 without any."""
+        if self.holes is None or self.hole_variances is None:
+            return np.float32(1)
+        holes, usual = self.holes[columns], self.variances[steps]
+        gain = np.ones((len(usual), len(holes)), self.maps.dtype)
+        for row in np.unique(holes[holes >= 0]):
+            squares = self._by_component(self.maps[:, columns][:, holes == row] ** 2)
+            wider = self.hole_variances[row][steps]
+            gain[:, holes == row] = np.sqrt((wider @ squares + 1e-300) / (usual @ squares + 1e-300))
+        return gain
+
+    def _by_component(self, by_factor: Floats) -> Floats:
+        return np.add.reduceat(by_factor, np.arange(len(self.autoregression)), dtype=float)
+
+    def _covariances(self, group: Ints) -> Floats:
+        """(c, b, b) covariances of each component's means over `group`, under each phase."""
+        shares = self.phases[group] / len(group)
+        if len(group) == 1:
+            return self.variances[group[0], :, None, None] * shares * shares.T
+        # Backwards through the autoregression, the weights of the steps become those of the noise.
+        last = self.leads[group[-1]]
+        weights = np.zeros((last, shares.shape[1], len(self.autoregression)))
+        weights[last - self.leads[group]] = shares[:, :, None] * self.sizes[group, None]
+        lasting = shares.T @ self.lasting[:, group]
+        loadings = np.concatenate([filtered(weights, self.autoregression), lasting]).T
+        return loadings @ loadings.swapaxes(1, 2)

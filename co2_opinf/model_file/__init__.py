@@ -1,0 +1,1 @@
+"""The model file: one flat netCDF, with no pickle."""

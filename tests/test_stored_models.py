@@ -1,0 +1,52 @@
+"""Model files of earlier versions give the forecasts that those versions gave."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from stored_models import FOLDER, MODELS, questions
+
+import co2_opinf
+from co2_opinf.model import contents_of
+from co2_opinf.model_file import version1
+
+FIELD = xr.load_dataarray(FOLDER / "field.nc")
+EXPECTED = dict(np.load(FOLDER / "forecasts.npz"))
+
+
+def differences(name, model):
+    """By question, the largest difference from the released forecast."""
+    found = {}
+    for label, (options, kept) in questions(name, FIELD).items():
+        values, expected = model.forecast(**options).isel(time=kept), EXPECTED[f"{name}_{label}"]
+        assert np.array_equal(np.isnan(values), np.isnan(expected))
+        # Members are drawn in single precision.
+        found[label] = np.nanmax(np.abs(values - expected)) / (1e3 if "members" in label else 1)
+    return found
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_version_1_gives_its_forecasts_and_keeps_them_when_saved_again(name, tmp_path):
+    model = co2_opinf.load_model(FOLDER / f"{name}.nc")
+    np.testing.assert_allclose(contents_of(model).first.frame.weights, EXPECTED[f"{name}_weights"])
+    model.save(tmp_path / "again.nc")
+    for each in (model, co2_opinf.load_model(tmp_path / "again.nc")):
+        assert {label: d for label, d in differences(name, each).items() if d > 1e-8} == {}
+
+
+@pytest.mark.parametrize(
+    ("constant", "mutant"),
+    [
+        ("LEVEL_SHARE_OF_SPAN", 0.05),
+        ("SHORTEST_LEVEL_TIME", 1.6),
+        ("LEVEL_WINDOW", 5),
+        ("SHIFT_THRESHOLD", 4.4),
+        ("QUADRATIC_REACH", 999),
+        ("QUADRATIC_REACH", 1001),
+        ("SLOPE_WANDER", 0.44),
+        ("END_OF_CURVATURE", 1.6),
+    ],
+)
+def test_the_stored_forecasts_depend_on_each_constant(constant, mutant, monkeypatch):
+    monkeypatch.setattr(version1, constant, mutant)
+    name = "short" if constant == "SHORTEST_LEVEL_TIME" else "every_member"
+    assert max(differences(name, co2_opinf.load_model(FOLDER / f"{name}.nc")).values()) > 1e-6

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from co2_opinf.oco2.synthetic import synthetic_xco2, write_granules
     from co2_opinf.opinf_parts.basis import StreamingPODBasis
     from co2_opinf.opinf_parts.scaler import MinMaxCenterScaler
+    from co2_opinf.presentation.forecast import plot_forecast
     from co2_opinf.presentation.maps import plot_maps, plot_modes
     from co2_opinf.presentation.series import plot_area_mean, plot_latent, plot_skill
     from co2_opinf.reading.fields import load_oco2, open_field
@@ -40,6 +41,7 @@ _HOMES = {
     "load_model": "model",
     "StreamingPODBasis": "opinf_parts.basis",
     "MinMaxCenterScaler": "opinf_parts.scaler",
+    "plot_forecast": "presentation.forecast",
     "plot_maps": "presentation.maps",
     "plot_modes": "presentation.maps",
     "plot_area_mean": "presentation.series",
@@ -67,6 +69,7 @@ __all__ = [
     "load_oco2",
     "open_field",
     "plot_area_mean",
+    "plot_forecast",
     "plot_latent",
     "plot_maps",
     "plot_modes",

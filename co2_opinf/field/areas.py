@@ -59,7 +59,7 @@ def cell_areas(grid: xr.Dataset, measures: list[str]) -> tuple[xr.Variable, str]
             if (known > 0).any():
                 areas = given[name].to_base_variable().copy(data=known)
                 return areas, areas.attrs.get("derived_from", FROM_AREAS)
-    lat, lon = _angles(grid)
+    lat, lon = angles_of(grid)
     if lat is None:
         return _plane_areas(grid)
     if lon is not None and set(lon.dims) == set(lat.dims):
@@ -69,7 +69,7 @@ def cell_areas(grid: xr.Dataset, measures: list[str]) -> tuple[xr.Variable, str]
     return found[0] * EARTH_RADIUS_METRES**2, found[1]
 
 
-def _angles(grid: xr.Dataset) -> tuple[_Angles | None, _Angles | None]:
+def angles_of(grid: xr.Dataset) -> tuple[_Angles | None, _Angles | None]:
     lat, lon = find_horizontal(grid, "latitude"), find_horizontal(grid, "longitude")
     if lat is None:
         # A rotation of the sphere keeps areas.

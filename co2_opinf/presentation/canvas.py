@@ -1,24 +1,34 @@
 """Drawing one snapshot of any grid: as a map, a section or a line."""
 
+import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 
-from co2_opinf.arrays import Floats
-from co2_opinf.field.axes import find_horizontal
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.checks import printable
+from co2_opinf.field.areas import angles_of
+from co2_opinf.field.axes import find_horizontal, is_projected
 from co2_opinf.field.frame import Frame
+from co2_opinf.field.grid import Grid
+
+DIVERGING, SEQUENTIAL = "RdBu_r", "viridis"
 
 _COASTLINE_FILE = "shapefiles/natural_earth/physical/ne_110m_coastline.shp"
+_FEW_STATIONS = 12
+# A few extreme cells should not wash out the rest.
+_CLIPPED_PERCENT = 0.5
 
 
 @dataclass(frozen=True)
 class Canvas:
-    """The one or two dimensions that are drawn, and the slice `fixed` of any others."""
+    """The one or two coordinates that are drawn, and the slice `fixed` of any other dimensions."""
 
     frame: Frame
     x: xr.DataArray
@@ -29,108 +39,165 @@ class Canvas:
     @classmethod
     def of(cls, frame: Frame) -> "Canvas":
         grid = frame.grid
-        lat, lon = (find_horizontal(grid.coords, axis) for axis in ("latitude", "longitude"))
-        kept = _shaped(frame, np.ones(frame.cells.size)).notnull()
-        if (
-            lat is not None
-            and lon is not None
-            and min(lat.size, lon.size) > 1
-            and lat.dims + lon.dims != 2 * lat.dims[:1]
-        ):
-            is_geographic = bool(np.isfinite(lat).all() and np.isfinite(lon).all())
-            drawn = [lon, lat] if is_geographic else [kept[dim] for dim in lat.dims[::-1]]
-        else:
-            is_geographic = False
-            longest = sorted(
-                grid.space_dims,
-                key=lambda dim: (lat is None or dim not in lat.dims, -grid.sizes[dim]),
-            )
-            drawn = [kept[dim] for dim in longest[:2] if grid.sizes[dim] > 1]
-        drawn = [_numeric(coord) for coord in drawn] or [
-            xr.DataArray([0], dims="cell", name="cell")
-        ]
+        plane = _projected(grid)
+        globe = [] if plane else _geographic(grid)
+        drawn = plane or globe or _longest(grid)
         shown = {dim for coord in drawn for dim in coord.dims}
+        kept = xr.Variable(grid.space_dims, frame.columns.reshape(grid.shape) >= 0)
         # Of the other dimensions, show the slice that has the most data.
         fixed = {
-            dim: int(kept.sum(set(kept.dims) - {dim}).values.argmax())
+            dim: int(kept.sum([d for d in grid.space_dims if d != dim]).values.argmax())
             for dim in grid.space_dims
             if dim not in shown
         }
-        return cls(frame, drawn[0], drawn[1] if len(drawn) > 1 else None, fixed, is_geographic)
+        return cls(frame, drawn[0], drawn[1] if len(drawn) > 1 else None, fixed, bool(globe))
+
+    @property
+    def is_few_series(self) -> bool:
+        """Whether the field is one series or a few stations, which time plots show best."""
+        return self.cells.ndim == 1 and self.frame.cells.size <= _FEW_STATIONS
 
     @property
     def caption(self) -> str:
         """Which slice is shown, where there is a choice."""
+        place = place_name(self.frame.grid, self.fixed)
+        return f", at {place}" if place else ""
+
+    @cached_property
+    def cells(self) -> Ints:
+        """The grid's number of each cell that is drawn, laid out as it is drawn."""
         grid = self.frame.grid
-        at = {
-            dim: grid.coords[dim][i] if dim in grid.coords else xr.DataArray(i)
-            for dim, i in self.fixed.items()
-        }
-        places = [
-            f"{dim} = {c.item()} {c.attrs.get('units', '')}".rstrip()
-            for dim, c in at.items()
-            if grid.sizes[dim] > 1
-        ]
-        return f", at {', '.join(places)}" if places else ""
+        cells = xr.Variable(grid.space_dims, np.arange(grid.size).reshape(grid.shape))
+        cells = cells.isel(self.fixed)
+        if self.y is None:
+            return np.atleast_1d(cells.values)
+        return cells.transpose(*dict.fromkeys(self.y.dims + self.x.dims)).values
 
     def values(self, columns: Floats) -> Floats:
         """The part that is drawn of one (n,) row of the matrix."""
-        array = _shaped(self.frame, columns).isel(self.fixed)
-        if self.y is None:
-            return np.atleast_1d(array.values)
-        return array.transpose(*dict.fromkeys(self.y.dims + self.x.dims)).values
+        return self.frame.on_grid(columns)[self.cells]
 
-    def add_axes(self, figure: Figure, place: tuple[int, int, int]) -> Any:
-        axes = figure.add_subplot(*place)
-        axes.set_xlabel(_axis_label(self.x, "degrees east" if self.is_geographic else ""))
+    def label(self, axes: Axes) -> None:
+        axes.set_xlabel(_axis_label(self.x))
         if self.y is not None:
-            axes.set_ylabel(_axis_label(self.y, "degrees north" if self.is_geographic else ""))
+            axes.set_ylabel(_axis_label(self.y))
             axes.set_facecolor("0.85")
-        return axes
 
-    def draw_mesh(self, axes: Any, values: Floats, **colours: Any) -> Any:
+    def draw(self, axes: Axes, values: Floats, **colours: Any) -> Any:
+        """`values` in colour, on a canvas that has two coordinates."""
         assert self.y is not None
         x, y = self.x.values, self.y.values
-        if x.ndim == 2:
-            x = self.x.transpose(*self.y.dims).values
-        if self.is_geographic:
-            # Keep a region across the date line, or each row of a mesh, in one piece.
-            x = np.unwrap(x, period=360, axis=-1)
-            x = np.unwrap(x, period=360, axis=0) if x.ndim == 2 else x
-            x = x - 360 * (x.max() > 361)
-        if x.ndim == y.ndim == 1:
-            across, up = np.argsort(x), np.argsort(y)
-            x, y, values = x[across], y[up], values[np.ix_(up, across)]
+        if values.ndim == 1:
+            size = np.clip(4000 / values.size, 2, 40)
+            drawn: Any = axes.scatter(x, y, size, values, lw=0, rasterized=True, **colours)
         else:
-            (x, y), values = map(_corners, np.broadcast_arrays(x, y)), values
-        mesh = axes.pcolormesh(x, y, values, rasterized=True, **colours)
+            if self.is_geographic:
+                # Keep a region across the date line, or each row of a mesh, in one piece.
+                x = np.unwrap(x, period=360, axis=-1)
+                x = np.unwrap(x, period=360, axis=0) if x.ndim == 2 else x
+                x = x - 360 * (x.max() > 361)
+            if x.ndim == y.ndim == 1:
+                across, up = np.argsort(x), np.argsort(y)
+                x, y, values = x[across], y[up], values[np.ix_(up, across)]
+            with warnings.catch_warnings():
+                # The rows of a curvilinear grid rise and fall, and are drawn rightly all the same.
+                warnings.filterwarnings("ignore", "The input coordinates to pcolormesh")
+                drawn = axes.pcolormesh(x, y, values, shading="nearest", rasterized=True, **colours)
         if self.y.attrs.get("positive") == "down":
             axes.invert_yaxis()
         if self.is_geographic:
             _draw_coastlines(axes)
-        return mesh
+        return drawn
 
 
-def _shaped(frame: Frame, columns: Floats) -> xr.DataArray:
-    grid = frame.grid
-    coords = {dim: grid.coords[dim].variable for dim in grid.space_dims if dim in grid.coords}
-    return xr.DataArray(frame.on_grid(columns).reshape(grid.shape), coords, grid.space_dims)
+def colour_scale(values: Any, *, is_signed: bool) -> dict[str, Any]:
+    """Colours for all of `values`. Signed ones are centred on 0, unless they lie well to one side."""
+    known = np.asarray(values)[np.isfinite(values)]
+    ends = [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT]
+    low, high = np.percentile(known, ends) if known.size else (0, 0)
+    if is_signed and low <= 0 <= high:
+        return centred_scale(np.array([low, high]))
+    return {"cmap": SEQUENTIAL, "vmin": low, "vmax": high}
 
 
-def _numeric(coord: xr.DataArray) -> xr.DataArray:
-    if coord.dtype.kind in "fiu":
-        return coord
-    return xr.DataArray(np.arange(coord.size), dims=coord.dims, name=f"{coord.name} number")
+def centred_scale(values: Any) -> dict[str, Any]:
+    reach = np.percentile(np.nan_to_num(np.abs(values)), 100 - _CLIPPED_PERCENT) or 1
+    return {"cmap": DIVERGING, "vmin": -reach, "vmax": reach}
 
 
-def _axis_label(coord: xr.DataArray, default_units: str) -> str:
-    units = str(coord.attrs.get("units", default_units)).replace("_", " ")
-    return f"{coord.name} ({units})" if units else str(coord.name)
+def place_name(grid: Grid, indices: dict[str, Any]) -> str:
+    """The place at these `indices` of some dimensions, as in "level = 850 hPa"."""
+    words = []
+    for dim, index in indices.items():
+        if grid.sizes[dim] > 1:
+            along = [c for c in grid.coords.coords.values() if c.dims == (dim,)]
+            names = [c for c in along if c.name == dim or c.dtype.kind in "OSU"] or along[:2]
+            for coord in names[:2] or [xr.DataArray(np.arange(index + 1), name=dim)]:
+                value = coord.values[index]
+                value = f"{value:.6g}" if coord.dtype.kind == "f" else np.asarray(value).astype(str)
+                words.append(f"{coord.name} = {value} {_units(coord)}".rstrip())
+    return printable(", ".join(words))
 
 
-def _corners(centres: Floats) -> Floats:
-    padded = np.pad(centres.astype(float), 1, mode="reflect", reflect_type="odd")
-    return (padded[1:, 1:] + padded[1:, :-1] + padded[:-1, 1:] + padded[:-1, :-1]) / 4
+def cell_name(grid: Grid, cell: int) -> str:
+    indices = np.unravel_index(cell, grid.shape) if grid.shape else ()
+    return place_name(grid, dict(zip(grid.space_dims, indices, strict=True)))
+
+
+def _projected(grid: Grid) -> list[xr.DataArray]:
+    """The x and y of a map projection, if the grid has them."""
+    coords = [grid.coords[dim] for dim in grid.space_dims if dim in grid.coords]
+    found = [c for c in coords if c.size > 1 and is_projected(c.name, c.variable)]
+
+    def is_northing(coord: xr.DataArray) -> bool:
+        words = f"{coord.name} {coord.attrs.get('axis')} {coord.attrs.get('standard_name')}"
+        return bool({"y", "northing", "lat", "projection_y_coordinate"} & {*words.lower().split()})
+
+    return sorted(found[::-1], key=is_northing) if len(found) == 2 else []
+
+
+def _geographic(grid: Grid) -> list[xr.DataArray]:
+    """Longitude and latitude in degrees, if they place every cell on a map."""
+    lat, lon = (find_horizontal(grid.coords, axis) for axis in ("latitude", "longitude"))
+    north, east = angles_of(grid.coords)
+    if lat is None or lon is None or north is None or east is None or min(lat.size, lon.size) < 2:
+        return []
+    if not (np.isfinite(north.centres).all() and np.isfinite(east.centres).all()):
+        return []
+    x = xr.DataArray(east.centres, dims=east.dims, name=lon.name, attrs={"units": "degrees east"})
+    y = xr.DataArray(
+        north.centres, dims=north.dims, name=lat.name, attrs={"units": "degrees north"}
+    )
+    if max(x.ndim, y.ndim) > 1:
+        y, x = xr.broadcast(y, x)
+    return [x, y] if y.ndim <= 2 else []
+
+
+def _longest(grid: Grid) -> list[xr.DataArray]:
+    """The one or two dimensions with most to show: those of the latitude, and then the longest."""
+    lat = find_horizontal(grid.coords, "latitude")
+    own = () if lat is None else lat.dims
+    dims = sorted(grid.space_dims[::-1], key=lambda dim: (dim not in own, -grid.sizes[dim]))
+    dims = [dim for dim in dims if grid.sizes[dim] > 1][:2]
+    if len(own) != 1 and not any(
+        d in grid.coords and "positive" in grid.coords[d].attrs for d in dims
+    ):
+        dims.sort(key=grid.space_dims[::-1].index)
+    return [_numeric(grid, dim) for dim in dims] or [xr.DataArray([0], dims="cell", name="cell")]
+
+
+def _numeric(grid: Grid, dim: str) -> xr.DataArray:
+    if dim in grid.coords and grid.coords[dim].dtype.kind in "fiu":
+        return grid.coords[dim]
+    return xr.DataArray(np.arange(grid.sizes[dim]), dims=dim, name=f"{dim} number")
+
+
+def _units(coord: xr.DataArray) -> str:
+    return str(coord.attrs.get("units", "")).replace("_", " ")
+
+
+def _axis_label(coord: xr.DataArray) -> str:
+    return printable(f"{coord.name} ({_units(coord)})" if _units(coord) else str(coord.name))
 
 
 def _draw_coastlines(axes: Any) -> None:

@@ -59,7 +59,7 @@ def plot_maps(result: Outcome, method: str | None = None, step: int | None = Non
     title = f"{label} at {frame.clock.label(target[0])}, test step {step}{canvas.caption}"
     if canvas.y is None:
         figure = new_figure(title, frame.grid.is_synthetic, 10, 3.8)
-        left, right = (canvas.add_axes(figure, (1, 2, number)) for number in (1, 2))
+        left, right = (_add_axes(canvas, figure, (1, 2, number)) for number in (1, 2))
         for name, values in {"data": data, **forecasts}.items():
             colour = COLOURS.get(name, OTHER_COLOUR)
             left.plot(canvas.x, values, ".-", color=colour, label=name)
@@ -71,7 +71,7 @@ def plot_maps(result: Outcome, method: str | None = None, step: int | None = Non
 
     figure = new_figure(title, frame.grid.is_synthetic, 12, 1.4 + 2.4 * len(models))
     places = [(len(models), 3, 1 + number) for number in range(3 * len(models))]
-    panels = np.array([canvas.add_axes(figure, place) for place in places]).reshape(-1, 3)
+    panels = np.array([_add_axes(canvas, figure, place) for place in places]).reshape(-1, 3)
     low, high = np.nanpercentile(
         [data, *forecasts.values()], [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT]
     )
@@ -80,9 +80,9 @@ def plot_maps(result: Outcome, method: str | None = None, step: int | None = Non
         100 - _CLIPPED_PERCENT,
     )
     for row, (name, values) in zip(panels, forecasts.items(), strict=True):
-        canvas.draw_mesh(row[0], data, cmap=_SEQUENTIAL, vmin=low, vmax=high)
-        shared = canvas.draw_mesh(row[1], values, cmap=_SEQUENTIAL, vmin=low, vmax=high)
-        errors = canvas.draw_mesh(row[2], values - data, cmap=_DIVERGING, vmin=-worst, vmax=worst)
+        canvas.draw(row[0], data, cmap=_SEQUENTIAL, vmin=low, vmax=high)
+        shared = canvas.draw(row[1], values, cmap=_SEQUENTIAL, vmin=low, vmax=high)
+        errors = canvas.draw(row[2], values - data, cmap=_DIVERGING, vmin=-worst, vmax=worst)
         for axes, heading in zip(
             row, ("data", f"'{name}' forecast", f"'{name}' minus data"), strict=True
         ):
@@ -112,7 +112,7 @@ def plot_modes(source: Outcome | Model, method: str | None = None) -> Figure:
     meshes, panels, amplitude = [], [], "amplitude / largest (dimensionless)"
     for number, mode in enumerate(shown, start=1):
         axes, values = (
-            canvas.add_axes(figure, (rows, columns, number)),
+            _add_axes(canvas, figure, (rows, columns, number)),
             canvas.values(mode / np.abs(mode).max()),
         )
         axes.set_title(f"mode {number}: {energy[number - 1]:.1%}")
@@ -121,7 +121,7 @@ def plot_modes(source: Outcome | Model, method: str | None = None) -> Figure:
             axes.plot(canvas.x, values, ".-", color=COLOURS[model.method])
             axes.set(ylabel=amplitude.replace(" (", "\n("), ylim=(-1.05, 1.05))
         else:
-            meshes.append(canvas.draw_mesh(axes, values, cmap=_DIVERGING, vmin=-1, vmax=1))
+            meshes.append(canvas.draw(axes, values, cmap=_DIVERGING, vmin=-1, vmax=1))
     axes = figure.add_subplot(rows, columns, len(shown) + 1)
     axes.bar(1 + np.arange(energy.size), 100 * energy, color=COLOURS[model.method])
     axes.set(
@@ -131,3 +131,8 @@ def plot_modes(source: Outcome | Model, method: str | None = None) -> Figure:
     if meshes:
         figure.colorbar(meshes[0], ax=[*panels, axes], label=amplitude, aspect=30)
     return figure
+
+
+def _add_axes(canvas: Canvas, figure: Figure, place: tuple[int, int, int]) -> Any:
+    canvas.label(axes := figure.add_subplot(*place))
+    return axes

@@ -1,11 +1,12 @@
 """What all figures share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
 
 from co2_opinf.errors import SettingError
 from co2_opinf.verification.outcome import Outcome
@@ -20,8 +21,10 @@ COLOURS = {
     "trend": "#009E73",
     "damped": "#CC79A7",
     "drift": "#882255",
+    "scaling": "#999933",
 }
 OTHER_COLOUR = "#56B4E9"
+RUN_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
 _SETTINGS = {
     # Names and units come from users' files: a $ in them is not mathematics.
@@ -53,6 +56,20 @@ def new_figure(title: str, is_synthetic: bool, width: float, height: float) -> F
     figure = Figure((width, height), layout="constrained")
     figure.suptitle(("SYNTHETIC DATA. " if is_synthetic else "") + title)
     return figure
+
+
+def colour_of(name: str) -> str:
+    return COLOURS.get(name, OTHER_COLOUR)
+
+
+def add_legend(figure: Figure | SubFigure, panels: Iterable[Axes]) -> None:
+    """One legend below the figure, with each label of the `panels` once."""
+    entries = {}
+    for axes in panels:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    columns = max(1, min(len(entries), 100 // (8 + max(map(len, entries), default=0))))
+    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
 
 
 def outcome_of(result: Any) -> Outcome:

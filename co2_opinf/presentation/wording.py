@@ -1,0 +1,65 @@
+"""Numbers, leads and methods in plain words."""
+
+import numpy as np
+
+from co2_opinf.field.clock import Clock
+
+_METHODS = {
+    "anomaly": (
+        "Each cell's trend and cycle, plus departures from them that follow dynamics learnt by "
+        "Operator Inference. It alone gives probabilities."
+    ),
+    "paper": (
+        "The published Operator Inference model: a quadratic differential equation for a few "
+        "patterns of the whole field."
+    ),
+    "persistence": "A reference: the last observed value stays as it is.",
+    "climatology": "A reference: each cell's mean and cycle in training.",
+    "trend": "A reference: each cell's mean, cycle and linear trend in training.",
+    "damped": "A reference: the trend, plus the last departure from it, fading step by step.",
+    "drift": (
+        "A reference: the last observed value, plus the mean change over the same season of the "
+        "last ten years."
+    ),
+    "scaling": "A reference: each cell's mean and cycle, plus a fixed multiple of the forcing.",
+}
+# A unit, how many of it make the next, and that one.
+_LARGER_UNITS = (("hour", 24, "day"), ("month", 12, "year"))
+
+
+def method_line(name: str) -> str:
+    return _METHODS.get(name, "A reduced-order model that was given to the experiment.")
+
+
+def counted(count: float, noun: str) -> str:
+    """As in "1 step" or "1,200 steps"."""
+    shown = f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
+    return f"{shown} {noun}{'s' * (shown != '1')}"
+
+
+def duration(clock: Clock, steps: int) -> str:
+    """So many steps in plain units, as in "3 months"."""
+    if clock.calendar is None:
+        return counted(steps * clock.step, "year") if clock.in_years else counted(steps, "step")
+    length, unit = clock.step_label.split()
+    count, unit = steps * float(length), unit.removesuffix("s")
+    for smaller, ratio, larger in _LARGER_UNITS:
+        if unit == smaller and count >= 2 * ratio and count % ratio == 0:
+            return counted(count / ratio, larger)
+    return counted(round(count) if count > 10 and unit == "day" else count, unit)
+
+
+def number(value: float) -> str:
+    """Three digits, or a dash for NaN."""
+    if np.isnan(value):
+        return "-"
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e6 else f"{value:#.3g}".rstrip(".")
+
+
+def percent(value: float, digits: int = 0) -> str:
+    return "-" if np.isnan(value) else f"{value:.{digits}%}"
+
+
+def listed(words: list[str], most: int = 8) -> str:
+    """The first few of `words`, with commas."""
+    return ", ".join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from co2_opinf import __version__
+from co2_opinf.arrays import Ints
 from co2_opinf.drivers.forcing import check_variation, forcing_history
 from co2_opinf.drivers.predictors import PREDICTOR_MODES, Predictor, known_in
 from co2_opinf.errors import DataError, DivergenceError, Error
+from co2_opinf.field.clock import Clock
 from co2_opinf.field.steps import on_clock, rows_by_run
 from co2_opinf.forecasting.contents import Contents, Variable, predictors_of
 from co2_opinf.inputs import Inputs
@@ -195,19 +197,7 @@ def _provenance(
             f"{left_out:,} of {grid.size:,} cells were left out: they have values in under "
             f"{enough_values(len(steps), clock):,} of the training steps."
         )
-    every = np.concatenate(
-        [
-            np.arange(timed.steps[rows[0]], timed.steps[rows[-1]])
-            for rows in rows_by_run(timed.steps).values()
-        ]
-    )
-    absent = on_clock(np.setdiff1d(every, timed.steps))
-    if (absent := absent[clock.in_season(absent)]).size:
-        notes.append(
-            f"Steps missing from the time axis: {absent.size:,}, the first at {clock.label(absent[0])}."
-        )
-    if empty := len(timed.steps) - len(steps):
-        notes.append(f"Steps without any value: {empty:,}.")
+    notes += gap_notes(clock, timed.steps, len(timed.steps) - len(steps))
     if not clock.year:
         notes.append(
             "The time axis has no dates, so no cycle was fitted. Give its length with period."
@@ -243,3 +233,19 @@ def _provenance(
         "notes": notes,
         "versions": library_versions(),
     }
+
+
+def gap_notes(clock: Clock, steps: Ints, empty: int) -> list[str]:
+    """What a record with these `steps` lacks, if so many of them are `empty`."""
+    notes = []
+    every = np.concatenate(
+        [np.arange(steps[rows[0]], steps[rows[-1]]) for rows in rows_by_run(steps).values()]
+    )
+    absent = on_clock(np.setdiff1d(every, steps))
+    if (absent := absent[clock.in_season(absent)]).size:
+        notes.append(
+            f"Steps missing from the time axis: {absent.size:,}, the first at {clock.label(absent[0])}."
+        )
+    if empty:
+        notes.append(f"Steps without any value: {empty:,}.")
+    return notes

@@ -137,6 +137,10 @@ class Forecaster(ABC):
         """The opinf models of the latent states, by name."""
         return {}
 
+    def correlation_times(self) -> Floats:
+        """(r,) steps in which each mode's autocorrelation falls to 1/e, if the method knows them."""
+        return np.empty(0)
+
     def eigenvalues(self) -> dict[str, Any]:
         """By name, what one step of the linear dynamics multiplies each of its eigenmodes by."""
         return {}

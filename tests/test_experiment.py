@@ -1,5 +1,4 @@
-from dataclasses import replace
-
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -11,8 +10,7 @@ import co2_opinf
 from co2_opinf import Error
 from co2_opinf.methods import survey
 from co2_opinf.oco2 import published
-from co2_opinf.reading.opening import open_record
-from co2_opinf.reading.selection import Selection
+from co2_opinf.writing import SYNTHETIC_ATTRIBUTE
 
 FIELD = climate(72, (5, 6))
 FIELD[:, 0, 0] = FIELD[::9, 2, 3] = np.nan
@@ -154,14 +152,17 @@ def test_published_figures_appear_only_for_the_papers_record_and_split(tmp_path,
     for name, value in {"FULL_GRID": (5, 6), "PAPER_DAYS": 20, "PAPER_TRAINING_DAYS": 16}.items():
         monkeypatch.setattr(published, name, value)
     monkeypatch.setattr(published, "PAPER_END", "2015-01-20")
-    synthetic = open_record(paths, Selection())
-    unmarked = replace(synthetic, grid=replace(synthetic.grid, attrs={}))
-    assert published.is_paper_setup(unmarked, 16)
-    assert not published.is_paper_setup(unmarked, 15)
-    assert not published.is_paper_setup(replace(unmarked, cadence=None), 16)
-    result = co2_opinf.run_experiment(paths, methods=["paper"])
-    assert "98.9%" not in result.summary()
-    assert "98.9%" in replace(result, matrix=replace(result.matrix, record=unmarked)).summary()
+
+    def is_quoted(source, **options):
+        return "98.9%" in co2_opinf.run_experiment(source, methods=["paper"], **options).summary()
+
+    assert not is_quoted(paths)
+    for path in paths:
+        with netCDF4.Dataset(path, "a") as file:
+            file["XCO2"].delncattr(SYNTHETIC_ATTRIBUTE)
+    assert is_quoted(paths) and is_quoted(co2_opinf.open_field(paths))
+    assert not is_quoted(paths, train=15)
+    assert not is_quoted(co2_opinf.open_field(paths).compute())
 
 
 @pytest.mark.parametrize(

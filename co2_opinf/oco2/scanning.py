@@ -29,6 +29,8 @@ class Opened:
 
     Attributes
     ----------
+    product : str or None
+        For a granule: ``"day"`` or ``"month"``.
     offset, stamp : int or None
         For a granule that shares the `dataset` of another: where its one snapshot lies as plain
         float64, and its time in seconds since 1970.
@@ -37,6 +39,7 @@ class Opened:
     dataset: "xr.Dataset"
     variable: str | None = None
     factor: float = 1.0
+    product: str | None = None
     offset: int | None = None
     stamp: int | None = None
 
@@ -67,7 +70,7 @@ class Scan:
         if variable not in (None, VARIABLE):
             return {path: Opened(open_file(path)) for path in self._paths}
         plain = {each.path: each for each in self._headers.result() if each.cadence and each.offset}
-        opened, cadences = {}, {}
+        opened = {}
         first_of_kind: dict[object, Opened] = {}
         for path in self._paths:
             if granule := plain.get(path):
@@ -75,8 +78,9 @@ class Scan:
                     first_of_kind[granule.layout] = _in_ppm(open_file(path))
                 first = first_of_kind[granule.layout]
                 stamp = round(granule.time.replace(tzinfo=UTC).timestamp())
-                opened[path] = replace(first, offset=granule.offset, stamp=stamp)
-                cadences[path] = granule.cadence
+                opened[path] = replace(
+                    first, product=granule.cadence, offset=granule.offset, stamp=stamp
+                )
                 continue
             dataset = open_file(path)
             cadence = cadence_of(str(dataset.attrs.get("ShortName")), path)
@@ -84,14 +88,14 @@ class Scan:
             if cadence and VARIABLE in dataset:
                 opened[path] = _in_ppm(dataset)
                 if dataset.sizes.get("time", 1) == 1:
-                    cadences[path] = cadence
+                    opened[path] = replace(opened[path], product=cadence)
         if any(VARIABLE in each.dataset for each in opened.values()):
             for path, each in opened.items():
                 if VARIABLE not in each.dataset and cadence_of("", path):
                     raise DataError(
                         f"{path} is named like a granule, but has no {VARIABLE}. Fetch it again."
                     )
-        _require_one_cadence(cadences)
+        _require_one_cadence({path: each.product for path, each in opened.items() if each.product})
         return opened
 
 
@@ -132,7 +136,7 @@ def _in_ppm(dataset: "xr.Dataset") -> Opened:
     return Opened(dataset, VARIABLE, 1.0 if is_large else PPM_PER_MOLE_FRACTION)
 
 
-def _require_one_cadence(cadences: dict[Path, str | None]) -> None:
+def _require_one_cadence(cadences: dict[Path, str]) -> None:
     for usual, _ in Counter(cadences.values()).most_common(1):
         for path, cadence in cadences.items():
             if cadence != usual:

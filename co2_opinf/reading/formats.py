@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import netCDF4
 import xarray as xr
@@ -59,7 +59,7 @@ def open_groups(path: Path, root: xr.Dataset) -> dict[str, xr.Dataset]:
             if key not in group.variables and variable.sizes.items() <= group.sizes.items():
                 group.coords[key] = variable
                 if key not in parent.coords:
-                    group = _closing_like(group.reset_coords(key), group)
+                    group = _closing_like(group.reset_coords([key]), group)
         group.attrs = parent.attrs | group.attrs
         groups[name] = group
     del groups[""]
@@ -87,8 +87,8 @@ def _open_group(path: Path, group: str) -> xr.Dataset:
         if path.is_dir():
             dataset = zarr_stores.open_group(path, group, _OPTIONS)
         else:
-            opener = _mapped if signature(path) == HDF5_SIGNATURE else netCDF4.Dataset
-            manager = xr.backends.CachingFileManager(opener, path)
+            opener: Any = _mapped if signature(path) == HDF5_SIGNATURE else netCDF4.Dataset
+            manager = xr.backends.CachingFileManager(opener, path, mode="r")
             dataset = xr.open_dataset(
                 xr.backends.NetCDF4DataStore(manager, group or None), **_OPTIONS
             )
@@ -98,7 +98,7 @@ def _open_group(path: Path, group: str) -> xr.Dataset:
     return dataset
 
 
-def _mapped(path: Path) -> netCDF4.Dataset:
+def _mapped(path: Path, mode: Literal["r"] = "r") -> netCDF4.Dataset:
     """A netCDF-4 file as an image in memory, of which only what is asked for is read.
 
     By name, HDF5 would want a lock, and would share the file with anyone who holds it open in this
@@ -108,8 +108,8 @@ def _mapped(path: Path) -> netCDF4.Dataset:
         try:
             image = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError:
-            return netCDF4.Dataset(path)
-    return netCDF4.Dataset("image", memory=image)
+            return netCDF4.Dataset(path, mode)
+    return netCDF4.Dataset("image", mode, memory=image)
 
 
 def _group_names(group: Any) -> Iterator[str]:
@@ -159,7 +159,8 @@ def _classic_size(path: Path) -> int:
         def named_entries() -> Iterator[None]:
             number(4)
             for _ in range(number()):
-                yield skip()
+                skip()
+                yield
 
         def skip_attributes() -> None:
             for _ in named_entries():
@@ -168,7 +169,8 @@ def _classic_size(path: Path) -> int:
         records = number()
         lengths = [number() for _ in named_entries()]
         skip_attributes()
-        fixed, repeated = [], []
+        fixed: list[tuple[int, int]] = []
+        repeated: list[tuple[int, int]] = []
         for _ in named_entries():
             shape = [lengths[number()] for _ in range(number())]
             skip_attributes()

@@ -50,8 +50,9 @@ def open_record(source: Source, selection: Selection, onto: Grid | None = None) 
     """
     contents = _contents(source, selection, onto)
     record = _record(contents, contents.origins, selection, onto)
-    is_plain = isinstance(source, xr.DataArray) and onto is None and selection.missing is None
-    return read_directly(record, source) if is_plain else record
+    if isinstance(source, xr.DataArray) and onto is None and selection.missing is None:
+        return read_directly(record, source)
+    return record
 
 
 def open_runs(
@@ -108,7 +109,10 @@ def _record(
     record = join(origins, contents.name, selection, onto)
     skipped = skipped_note(record, contents.name, origins[0].dataset, contents.others, selection)
     notes = (*contents.notes, *skipped, *record.opening_notes)
-    return replace(record, sources=contents.sources, opening_notes=notes)
+    product, *mixed = {origin.opened and origin.opened.product for origin in origins}
+    return replace(
+        record, sources=contents.sources, opening_notes=notes, product=None if mixed else product
+    )
 
 
 def _contents(source: Source, selection: Selection, onto: Grid | None) -> _Contents:

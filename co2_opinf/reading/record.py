@@ -28,6 +28,8 @@ class Record:
         The files that it came from; for an xarray object, those that are known.
     opening_notes : tuple of str
         What was merged, dropped or skipped when it was opened.
+    product : str or None
+        The known product of which all its files are granules, if there is one.
     """
 
     grid: Grid
@@ -38,6 +40,7 @@ class Record:
     row_in_screen: Ints
     sources: tuple[str, ...] = ()
     opening_notes: tuple[str, ...] = ()
+    product: str | None = None
 
     @classmethod
     def of(cls, screen: Screen) -> "Record":
@@ -76,7 +79,7 @@ class Record:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """A sentence for each thing merged, dropped or skipped, or masked in the rows read so far."""
+        """A sentence for each thing merged, dropped, skipped, or masked in the rows read so far."""
         totals: Counter[str] = Counter()
         firsts: dict[str, float] = {}
         for number, screen in enumerate(self.screens):

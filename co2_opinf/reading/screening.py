@@ -151,8 +151,8 @@ class Screen:
 
     def _fits(self, valid: tuple[float, float]) -> bool:
         """Flags are few numbers. A range that shuts out most numbers is from other units."""
-        inside = np.count_nonzero((self._distinct >= valid[0]) & (self._distinct <= valid[1]))
-        return bool(self._distinct.size - inside <= max(inside, 8))
+        inside = int(np.sum((self._distinct >= valid[0]) & (self._distinct <= valid[1])))
+        return self._distinct.size - inside <= max(inside, 8)
 
     @cached_property
     def _sentinels(self) -> Sentinels:

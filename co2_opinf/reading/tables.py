@@ -23,8 +23,6 @@ from co2_opinf.reading.parts import UNNAMED
 from co2_opinf.reading.selection import NOTHING_SAID, Selection
 from co2_opinf.reading.table_dates import says_when, time_axis, time_columns
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-
 _DECIMAL = re.compile(r"\W{0,2}\d+[.,]\d+[^\d.,]*$")
 _PANDAS_LABEL = "the table"
 # Rows with keys are spread over an array, of which they must fill at least one part in this many.

@@ -32,7 +32,7 @@ def open_group(path: Path, group: str, options: dict[str, Any]) -> xr.Dataset:
     if (path / ".zgroup").exists():
         for variable in stored.variables.values():
             is_packed = "scale_factor" in variable.attrs
-            if np.array_equal(variable.attrs.get("_FillValue"), 0) and not is_packed:
+            if np.array_equal(variable.attrs.get("_FillValue", 1), 0) and not is_packed:
                 del variable.attrs["_FillValue"]
     return xr.decode_cf(stored, **{k: v for k, v in options.items() if k != "cache"})
 
@@ -78,8 +78,8 @@ def inspect_chunks(
                 notes.append(f"{lacks}; they hold its fill_value, {fill}.")
             elif each == name or is_gap or is_absent.sum() * min(prod(shape), array.size) > 1:
                 raise DataError(
-                    f"{lacks}, such as {keys[is_absent.argmax()]}. If they are lost, copy the store "
-                    f"again. If they hold nothing but its fill_value, {fill}, pass "
+                    f"{lacks}, such as {keys[is_absent.argmax()]}. If they are lost, copy the "
+                    f"store again. If they hold nothing but its fill_value, {fill}, pass "
                     "xarray.open_zarr(path, use_zarr_fill_value_as_mask=False) as the source."
                 )
     return watched, notes

@@ -399,3 +399,13 @@ def test_a_copied_cache_without_the_day_that_nasa_does_not_list_is_whole(
         path.rename(cache_folder() / "2016" / granule_name(datetime(2016, 11, day)))
     assert days_of(fetch_granules("2016-11-26", "2016-11-28")) == [26, 28]
     assert "2016-11-27" in capsys.readouterr().err
+
+
+def test_a_granule_that_another_program_has_locked_is_sound(earthdata):
+    fcntl = pytest.importorskip("fcntl")
+    paths = fetch_granules(*WEEK)
+    earthdata.requests.clear()
+    paths[0].touch()
+    with paths[0].open("rb") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert fetch_granules(*WEEK) == paths and not earthdata.requests

@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import netCDF4
 import numpy as np
@@ -53,12 +54,14 @@ def test_the_synthetic_cycle_is_stronger_in_the_north():
     assert swing.sel(lat=60) > 2 * swing.sel(lat=-60)
 
 
-def test_opening_is_lazy(paths):
+def test_a_granule_that_is_edited_must_be_opened_again(paths):
     field = co2_opinf.open_field(paths[0].parent)
     with netCDF4.Dataset(paths[3], "a") as file:
         file["XCO2"][0, 0, 0] = 5e-4
         file["XCO2"][0, 0, 1] = np.ma.masked
-    np.testing.assert_array_equal(field[3, 0, :2], [500, np.nan])
+    with pytest.raises(co2_opinf.Error, match=f"{paths[3].name} has changed"):
+        field.compute()
+    np.testing.assert_array_equal(co2_opinf.open_field(paths)[3, 0, :2], [500, np.nan])
 
 
 def test_subsetters_names_and_formats_among_other_files(paths):
@@ -125,10 +128,30 @@ def test_the_odd_granule_is_named(paths, spoil, day):
         co2_opinf.open_field(paths[0].parent)
 
 
-def test_helper_processes_scan_like_this_one(paths, monkeypatch):
-    expected = scanning.Files(paths).granules()
+@pytest.fixture
+def helpers(monkeypatch):
     monkeypatch.setattr(scanning, "_FILES_PER_HELPER", 4)
     monkeypatch.setattr("os.cpu_count", lambda: 2)
-    monkeypatch.setattr(scanning, "_scan", None)
-    assert set(scanning.Files(paths).granules()) == set(expected)
-    assert len(expected) == 12
+
+
+def test_helper_processes_scan_with_a_path_in_sys_path(paths, helpers, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path, paths[0].parent])
+    monkeypatch.setattr("co2_opinf.oco2.granules.scan_granule", None)
+    assert_is_the_record(co2_opinf.open_field(paths))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("executable", None), ("executable", ""), ("executable", "/opt/qgis"), ("frozen", True)],
+)
+def test_no_helper_is_started_where_python_is_embedded(paths, helpers, monkeypatch, name, value):
+    started = []
+    monkeypatch.setattr(sys, name, value, raising=False)
+    monkeypatch.setattr("subprocess.run", lambda *given, **_: started.append(given))
+    assert_is_the_record(co2_opinf.open_field(paths))
+    assert not started
+
+
+def test_a_helper_that_cannot_start_is_done_without(paths, helpers, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    assert_is_the_record(co2_opinf.open_field(paths))

@@ -17,7 +17,7 @@ def test_the_papers_days_are_split_at_its_date_though_some_are_absent(absent):
     assert days[count] == DAYS[2000]
 
     class Granules(list):
-        cadence, label = "day", list.__getitem__
+        product, label = "day", list.__getitem__
         grid = SimpleNamespace(is_synthetic=False, shape=(361, 576))
 
     assert is_paper_setup(Granules(days), count) and not is_paper_setup(Granules(days), count + 1)

@@ -152,7 +152,7 @@ TABLES: dict[type, dict[str, Any]] = {
         "weights": "start_kind lead candidate mode",
         "leftover": "start_kind lead memory_forecast",
     },
-    Spread: _plain("span slope_wander cycle")
+    Spread: _plain("span lasting_from recent_steps slope_wander bend cycle")
     | {
         "autoregression": "component lag",
         "innovation": "component",
@@ -162,6 +162,7 @@ TABLES: dict[type, dict[str, Any]] = {
         "calibration": "start_kind lead component",
         "texture": "example cell",
         "response": "component response_term response_factor",
+        "extent": "limit mode",
         "seasons": "phase cell",
         "skews": "phase cell",
         "mixing": "factor shared_factor",

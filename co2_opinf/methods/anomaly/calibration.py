@@ -11,17 +11,18 @@ from scipy.optimize import isotonic_regression
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.field.steps import evenly_spaced, rows_at
 from co2_opinf.methods.anomaly.dynamics import WITH_HISTORY
-from co2_opinf.methods.anomaly.folds import Sample
+from co2_opinf.methods.anomaly.folds import Fold, Sample
 from co2_opinf.methods.anomaly.inference import Training
 from co2_opinf.methods.anomaly.spread import Spread
 from co2_opinf.methods.history import History
 
-SLOPE_WANDER = 0.4
+# Assumptions for what no validation reaches; see `Spread`.
+SLOPE_WANDER, BEND = 0.4, 0.2
 # However persistent it is, a record holds this many independent values of its mean.
 _FEWEST_INDEPENDENT = 4
 # How many independent forecasts the implied variance is worth.
 _IMPLIED_TRIALS = 2.0
-FEW_TRIALS_INFLATION = 3.5
+_FEW_TRIALS_INFLATION = 3.5
 
 
 def pooled_autoregression(sample: Sample, leftover: Floats, lags: int) -> tuple[Floats, float]:
@@ -78,7 +79,7 @@ def texture_of(examples: Floats, missed: Floats, weights: Floats) -> Floats:
 
 def calibrated(
     spread: Spread,
-    errors: Sequence[Iterable[tuple[Floats, Ints]]],
+    errors: Sequence[Iterable[tuple[Floats, Fold]]],
     independent: Floats,
     sample: Sample,
     modes: Floats,
@@ -96,13 +97,15 @@ def calibrated(
     measured = np.zeros((len(errors), len(spread.leads), len(modes) + 1))
     for squares, trials in zip(measured, errors, strict=True):
         counts = np.zeros(len(spread.leads))
-        for cells, targets in trials:
+        for cells, fold in trials:
+            # A longer fit is more like the final one, and so counts for more.
+            targets, say = fold.targets, (len(fold.trained) / len(sample.steps)) ** 2
             latent, present = cells @ onto_modes, sample.present[targets]
             # Filled gaps hold nothing of what the modes miss.
             missed = ((cells - latent @ modes) ** 2 * present) @ sample.weights
             missed /= np.maximum(present @ sample.weights, 1e-9)
-            squares += np.column_stack([(latent**2).sum(axis=0), missed.sum(axis=0)])
-            counts += np.count_nonzero(targets >= 0, axis=0)
+            squares += say * np.column_stack([(latent**2).sum(axis=0), missed.sum(axis=0)])
+            counts += say * np.count_nonzero(targets >= 0, axis=0)
         squares /= counts[:, None]
     # Neither a short history nor a lost predictor can help.
     measured = np.maximum(measured, measured[WITH_HISTORY])
@@ -114,7 +117,7 @@ def calibrated(
     # Few trials leave a variance itself in doubt. That averages out over many modes, but not where
     # one rules the error, as the global mean does for CO2.
     shares = expected[..., :-1] / np.maximum(expected.sum(axis=-1, keepdims=True), 1e-300)
-    expected[..., :-1] *= 1 + FEW_TRIALS_INFLATION * (1 - trust) * shares
+    expected[..., :-1] *= 1 + _FEW_TRIALS_INFLATION * (1 - trust) ** 2 * shares
     rising = np.apply_along_axis(
         lambda v: isotonic_regression(v, weights=trust[:, 0]).x, 1, expected
     )

@@ -9,6 +9,7 @@ import numpy as np
 from co2_opinf.arrays import Floats
 from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.methods.anomaly.calibration import (
+    BEND,
     SLOPE_WANDER,
     calibrated,
     correlated,
@@ -19,10 +20,15 @@ from co2_opinf.methods.anomaly.calibration import (
 )
 from co2_opinf.methods.anomaly.folds import Sample, rolling_folds
 from co2_opinf.methods.anomaly.forecaster import Anomaly
-from co2_opinf.methods.anomaly.inference import Structure, Training, infer_autoregressions
+from co2_opinf.methods.anomaly.inference import (
+    Structure,
+    Training,
+    adding_up,
+    infer_autoregressions,
+)
 from co2_opinf.methods.anomaly.reduction import Reduced, reduce_field, usual_modes
 from co2_opinf.methods.anomaly.seasons import seasons_and_skews
-from co2_opinf.methods.anomaly.selection import choose_structure, recipes_of
+from co2_opinf.methods.anomaly.selection import choose_structure
 from co2_opinf.methods.anomaly.spread import Spread
 from co2_opinf.methods.anomaly.trend import Shrinkage, Terms
 from co2_opinf.methods.anomaly.validation import Learner, Trial, Validation
@@ -40,7 +46,7 @@ MODES, FORCED_MODES = 16, 24
 # The memory's means, in twelfths of a cycle; in steps, if a cycle has fewer.
 WINDOWS = (3, 12, 48)
 _LONGEST_MEMORY = 4000
-CELL_SHIFT = 4.0
+RECENT_STEPS = 60
 
 
 @dataclass(frozen=True)
@@ -183,10 +189,13 @@ def _finish(
     validation = choice.validation
     if predictors or not is_validated:
         validation = choice.validate(drivers, len(reduced.modes.maps))
-    recipes = recipes_of(choice.structure, bool(predictors))
-    blend, last_lead = validation.blend(recipes), int(validation.leads[-1])
+    recipes = validation.useful(choice.structure)
+    last_lead = int(validation.leads[-1])
     learner = Learner(
         latent, survey.design, choice.terms, _memory(survey, MOST_OFFSETS), drivers, last_lead
+    )
+    blend = validation.blend(
+        recipes, adding_up(learner.training()) & (not choice.structure.quadratic)
     )
     dynamics = replace(learner.dynamics, members=tuple(map(learner.infer, recipes)))
 
@@ -203,7 +212,7 @@ def _finish(
     origins = latent.steps[evenly_spaced(len(latent.steps), 24)[4:]]
     levels = memory.means(History(latent.steps, leftover), origins)[:, window]
     share = np.mean(levels**2 @ sample.weights) / (np.mean(leftover**2 @ sample.weights) + 1e-300)
-    threshold = learner.shift_threshold(CELL_SHIFT * share * reduced.missed)
+    threshold = learner.shift_threshold(share * reduced.missed)
     return Anomaly(
         baseline=reduced.baseline,
         modes=reduced.modes,
@@ -236,7 +245,7 @@ def _training_spread(
     cycle = max(design.cycles, default=1.0)
     # A season that a cell never had may differ from the others as much as any cell's seasons do.
     swing = np.var(survey.sample_trend, axis=0) @ sample.weights
-    apart = max(cycle / len(reduced.moments["power 0"]), 1)
+    apart = max(cycle / len(reduced.moments[0]), 1)
     persistence = np.clip(autoregression[:, 0] @ variance / (variance.sum() + 1e-300), 0, 0.99)
     independent = max(1 / apart, (1 - persistence**2) / (1 + persistence**2))
     seasons, skews = seasons_and_skews(reduced.moments, modes.weights, independent, 4 * swing)
@@ -250,8 +259,12 @@ def _training_spread(
         leads=np.ones(1, int),
         calibration=np.ones((2, 1, len(variance))),
         texture=texture_of(zero_missing(examples), reduced.missed, modes.weights),
+        lasting_from=round(cycle),
+        recent_steps=RECENT_STEPS,
         slope_wander=SLOPE_WANDER,
         response=response_roots(training, innovation),
+        extent=np.stack([latent.values.min(axis=0), latent.values.max(axis=0)]),
+        bend=BEND,
         cycle=cycle,
         seasons=seasons.astype(examples.dtype),
         skews=skews.astype(examples.dtype),

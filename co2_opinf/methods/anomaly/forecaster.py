@@ -72,7 +72,9 @@ class Anomaly(Forecaster):
 
     @cached_property
     def recalled(self) -> Ints:
-        return np.union1d(self.dynamics.recalled, self.offsets)
+        return np.unique(
+            np.concatenate([self.dynamics.recalled, self.offsets, np.arange(self.spread.recalled)])
+        )
 
     @property
     def completes_starts(self) -> bool:
@@ -144,7 +146,9 @@ class Anomaly(Forecaster):
         spread, terms = self.spread, len(self.baseline.maps)
         kinds = self.dynamics.past(start.history, np.array([start.origin]), drivers).kinds[0]
         ages, holes = self._holes(start)
-        sizes, lasting, variances = spread.calibrated(int(leads[-1] + ages.max(initial=0)), kinds)
+        sizes, lasting, variances = spread.calibrated(
+            int(leads[-1] + ages.max(initial=0)), kinds, start.history
+        )
         lasting, doubt = lasting[:, leads - 1], 0 * variances[leads - 1]
         if spread.response.size:
             every = 1 + np.arange(leads[-1])

@@ -11,7 +11,7 @@ import numpy as np
 import opinf
 from opinf.operators import LinearOperator, QuadraticOperator, StateInputOperator
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.field.steps import rows_with_past
 from co2_opinf.methods.anomaly.member import Member, inputs_at, waves_at
 from co2_opinf.methods.design import Design
@@ -21,6 +21,10 @@ PENALTY = 30.0
 # Relative to `PENALTY`: on a mode's own terms, and on the seasonal ones and earlier states.
 _OWN, SEASONAL = 0.1, 5.0
 INCREMENT_LAGS, _INCREMENT_PENALTY = 12, 20.0
+# Increments forget themselves; a lasting drift is for the inputs to carry.
+_INCREMENT_RADIUS = 0.95
+# Dickey and Fuller's critical values, of the t statistic and of steps times the leak.
+_CLEAR_LEAK, _FAST_LEAK = 3.5, 25
 _STEPS_PER_LAG = 6
 _SQUARED_MODES = 6
 # The quadratic term may see states this share of the training range beyond it.
@@ -85,7 +89,7 @@ def infer_state(training: Training, structure: Structure) -> Member:
     own = np.where(np.eye(size), _OWN, 1)
     blocks = [LinearOperator.datablock(states[rows[:, 1:]].reshape(len(rows), lags * size).T)]
     penalties = [own, *(own * SEASONAL * lag for lag in range(2, lags + 1))]
-    if is_seasonal := cycle > 2.5 and np.isfinite(SEASONAL):
+    if is_seasonal := cycle > 2.5:
         waves = waves_at(training.states.steps[rows[:, 1]], cycle)
         blocks.append(StateInputOperator.datablock(last, waves.T))
         penalties += [own * SEASONAL] * 2
@@ -130,7 +134,7 @@ def infer_increments(training: Training) -> Member:
     problem = _Problem(terms, changes[:, 0], training.inputs(rows[:, 0], training.drift_terms))
     coupled = np.eye(size, dtype=bool) | np.outer(adds_up, ~adds_up)
     penalties = np.kron(1 + np.arange(lags), np.where(coupled, _INCREMENT_PENALTY, np.inf))
-    entries = _damped_by_mode(problem.solve(penalties), training.radius)
+    entries = _damped_by_mode(problem.solve(penalties), _INCREMENT_RADIUS)
 
     by_lag = np.pad(entries.reshape(size, lags, size), ((0, 0), (1, 1), (0, 0)))
     linear = by_lag[:, 1:] - adds_up * by_lag[:, :-1]
@@ -146,6 +150,20 @@ def infer_increments(training: Training) -> Member:
         cycle=1.0,
         fades=not training.is_forced,
     )
+
+
+def adding_up(training: Training) -> Flags:
+    """(r,) the modes that show no sign of leaking back, given the inputs: Dickey and Fuller's test."""
+    rows = rows_with_past(training.states.steps, training.long_lags + 1)
+    inputs, found = training.inputs(rows[:, 0], training.drift_terms), []
+    for series in training.states.values.T:
+        changes = series[rows[:, :-1]] - series[rows[:, 1:]]
+        problem = _Problem(
+            series[rows[:, 1:2]], changes[:, :1], np.hstack([inputs, changes[:, 1:]])
+        )
+        leak, error = problem.slope()
+        found.append(-leak < min(_CLEAR_LEAK * error, _FAST_LEAK / max(len(rows), 1)))
+    return np.array(found)
 
 
 def infer_autoregressions(training: Training) -> tuple[Floats, Floats]:
@@ -185,6 +203,13 @@ class _Problem:
         products = np.einsum("kc,kc->c", self._terms[:, :count], self._targets)
         return np.clip(products / max(len(self.terms), 1) / self._sizes[:count] ** 2, -1, 1)
 
+    def slope(self) -> tuple[float, float]:
+        """The least-squares factor of the first target on the first term, and its standard error."""
+        term, target = self._terms[:, 0], self._targets[:, 0]
+        energy = term @ term + 1e-300
+        factor = term @ target / energy
+        return factor, np.sqrt(((target - factor * term) ** 2).sum() / max(len(term), 1) / energy)
+
     def solve(self, penalties: Floats, guess: Floats | None = None) -> Floats:
         """(c, d) entries near `guess`. Those with an infinite penalty are zero."""
         entries = np.zeros(penalties.shape) if guess is None else guess * self._sizes
@@ -213,7 +238,7 @@ class _Problem:
         return self._targets - self._terms @ entries.T
 
 
-def _stabilised(member: Member, radius: float, free: np.ndarray) -> Member:
+def _stabilised(member: Member, radius: float, free: Flags) -> Member:
     """`member`, with its `free` modes damped where need be so that none grows beyond `radius`."""
     if not free.any():
         return member

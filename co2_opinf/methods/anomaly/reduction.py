@@ -33,7 +33,7 @@ class Reduced:
     ----------
     missed : (n,) ndarray
         Each cell's variance outside the modes.
-    moments : Tally
+    moments : (4, b, n) ndarray
         Of `tally_moments`, for the anomalies less what their modes keep for a whole cycle.
     """
 
@@ -41,7 +41,7 @@ class Reduced:
     modes: Modes
     latent: History
     missed: Floats
-    moments: Tally
+    moments: Floats
 
 
 def usual_modes(survey: Survey, most: int) -> int:
@@ -80,7 +80,7 @@ def reduce_field(survey: Survey, shrinkage: Shrinkage, count: int) -> Plan[Reduc
     sums = yield partial(
         _encode, baseline, modes, lasting, phase_weights(steps, cycle, phases) * used[:, None]
     )
-    return Reduced(baseline, modes, History(steps, sums["latent"]), missed, sums)
+    return Reduced(baseline, modes, History(steps, sums["latent"]), missed, sums["moments"])
 
 
 def _no_anomalies(pod: Decomposition) -> Decomposition:

@@ -19,11 +19,6 @@ _LUCKY_TRIALS = 8
 _STEPS_PER_LAG = 12
 
 
-def recipes_of(structure: Structure, with_predictors: bool = False) -> list[Recipe]:
-    """The members of a model: those of the state and of the increments, and both with predictors."""
-    return [Recipe(own, extra) for extra in {False, with_predictors} for own in (structure, None)]
-
-
 def choose_structure(
     validation: Validation,
     is_forced: bool,
@@ -33,7 +28,7 @@ def choose_structure(
 ) -> tuple[Structure, float]:
     """Choose the settings that are None, one after another. Also gives the choice's score."""
     steps, strictness = validation.sample.steps, _FORCED if is_forced else 1
-    score = cache(lambda structure: validation.score(recipes_of(structure)))
+    score = cache(validation.score)
     penalties = PENALTIES if penalty is None else [penalty]
     lag_counts = (
         [lags]
@@ -51,7 +46,7 @@ def choose_structure(
     if quadratic is None:
         rival = Structure(lag_counts[0], penalties[len(penalties) // 2], True)
         needed = _WORTH_A_QUADRATIC * strictness + _LUCKY_TRIALS / validation.independent[0]
-        if score(rival) < score(best) - needed:
+        if score(rival) < min(score(best), validation.score_without_state()) - needed:
             options = [replace(rival, penalty=value) for value in penalties]
             best = _simplest(options, score, _WORTHWHILE)
     return best, score(best)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.steps import on_clock
+from co2_opinf.field.steps import on_clock, rows_with_past
+from co2_opinf.methods.history import History
 from co2_opinf.methods.anomaly.dynamics import looked_up
 from co2_opinf.methods.memory import interpolation_weights
 from co2_opinf.methods.noise import filtered, impulse_variances
@@ -36,11 +37,18 @@ class Spread:
         Factors on the variances at the validated leads.
     texture : (t, n) ndarray
         Examples of what the modes miss; their squares sum to each cell's part in it.
+    lasting_from : int
+        Error that builds up beyond what this lead showed is taken to last, as a wrong trend does.
+    recent_steps : int
+        The leading mode's variance is half that of training, and half that of so many last steps.
     slope_wander : float
         Standard deviation of the relative change in the trend's slope, after the last of `leads`.
     response : (c, d, d) ndarray
         Roots of the covariances of each component's factors on (1, forcing, itself). Without
         forcing, d is 0.
+    extent, bend : (2, r) ndarray and float
+        The range of each mode in training. A forced mode that has left it by x ranges is in doubt
+        by ``bend * x²`` of them, because the response may curve where training did not show it.
     cycle, seasons, skews : float, (b, n) and (b, n) ndarrays
         At b phases of the cycle, each cell's relative spread, and its skew; that may have no rows.
     mixing : (r + t, F) ndarray
@@ -55,8 +63,12 @@ class Spread:
     leads: Ints
     calibration: Floats
     texture: Floats
+    lasting_from: int
+    recent_steps: int
     slope_wander: float
     response: Floats
+    extent: Floats
+    bend: float
     cycle: float
     seasons: Floats
     skews: Floats
@@ -70,15 +82,19 @@ class Spread:
         leverage = np.stack([np.ones(last_lead), np.sqrt(3) * position])
         return fast, leverage[:, :, None] * forgotten * np.sqrt(self.doubt)
 
-    def calibrated(self, last_lead: int, kinds: Floats) -> tuple[Floats, Floats, Floats]:
+    def calibrated(
+        self, last_lead: int, kinds: Floats, history: History
+    ) -> tuple[Floats, Floats, Floats]:
         """For leads from 1, the `sizes`, `lasting` and `variances` of `Noise`."""
         fast, doubts = self.implied(last_lead)
         doubted = (doubts**2).sum(axis=0)
         factors = looked_up(self.calibration, self.leads, kinds[None], 1 + np.arange(last_lead))[0]
+        factors[:, 0] *= self._recent_ratio(history)
         variances = np.maximum.accumulate(factors * (fast + doubted))
         gain = variances / np.maximum(fast + doubted, 1e-300)
-        # Whatever error builds up with lead, beyond what the first lead showed, is a lasting one.
-        gain = np.minimum(gain, gain[0])
+        gain[self.lasting_from :] = np.minimum(
+            gain[self.lasting_from :], gain[: self.lasting_from][-1]
+        )
         rest = np.maximum(variances - gain * fast, 0)
         lasting = doubts * np.sqrt(rest / np.maximum(doubted, 1e-300))
         return np.sqrt(gain * self.innovation), lasting, variances
@@ -100,7 +116,26 @@ class Spread:
         terms = np.column_stack([np.ones(len(forcing)), forcing])
         kicks = np.einsum("hd,cde->hec", terms, self.response[:, :-1])
         kicks += own[:, None] * self.response[:, -1].T
-        return np.linalg.norm(filtered(kicks, self.autoregression), axis=1)
+        outside = np.pad(
+            (latent - latent.clip(*self.extent)) ** 2 / (np.ptp(self.extent, axis=0) + 1e-300),
+            ((0, 0), (0, 1)),
+        )
+        return np.hypot(
+            np.linalg.norm(filtered(kicks, self.autoregression), axis=1), self.bend * outside
+        )
+
+    @property
+    def recalled(self) -> int:
+        """How many of the last latent states it looks at."""
+        return self.recent_steps and self.recent_steps + self.autoregression.shape[1]
+
+    def _recent_ratio(self, history: History) -> float:
+        recent = history.between(history.steps[-1] - self.recalled + 1, history.steps[-1])
+        states = recent.values[rows_with_past(recent.steps, self.autoregression.shape[1]), 0]
+        if len(states) < 2 or self.innovation[0] <= 0:
+            return 1.0
+        ratio = np.var(states @ np.append(1, -self.autoregression[0]), ddof=1) / self.innovation[0]
+        return (len(states) * ratio + self.recent_steps) / (len(states) + self.recent_steps)
 
     def slope_change(self, leads: Ints) -> Floats:
         """(h,) effect of a changed slope, in half records of trend."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from co2_opinf.arrays import Flags, Floats, Ints
-from co2_opinf.field.steps import evenly_spaced
+from co2_opinf.field.steps import evenly_spaced, rows_by_run
 from co2_opinf.methods.anomaly.dynamics import (
     LAST_STEP_ONLY,
     WITH_HISTORY,
@@ -38,11 +38,9 @@ _PRIOR_TRIALS, _POOLED_TRIALS, _LEFTOVER_TRIALS = 0.5, 3.0, 2.0
 MODES_WEIGHED_ALONE = 3
 _LEVEL_SHARE_OF_SPAN, _LEVEL_WINDOW = 0.04, 4
 # A running level is in part a lasting shift once its square passes this many training variances.
-SHIFT_THRESHOLD = 4.0
+SHIFT_THRESHOLD = 16.0
 # A fit to so few steps leaves anomalies of about half the variance that new data will have.
 _OVERFITTED_STEPS = 30
-# With forcing, a mode adds up only if that cuts its squared error by this much.
-_WORTH_ADDING_UP = 0.05
 
 
 @dataclass(frozen=True)
@@ -212,33 +210,58 @@ class Validation:
         ]
         self._is_forced = self._judged[0].learner.terms.is_forced
 
-    def score(self, recipes: Sequence[Recipe]) -> float:
-        """Mean over the leads of the logarithm of the blend's squared error."""
+    def score(self, structure: Structure) -> float:
+        """Mean over the leads of the logarithm of the squared error, with this state's member."""
+        recipes = [Recipe(structure), Recipe(None)]
+        if self._is_forced:
+            return self._forced_score(recipes[0])
         products = self._products(recipes, WITH_HISTORY)
-        weights = self._weights(recipes, WITH_HISTORY, products)
+        weights = self._blended(recipes, WITH_HISTORY, products)
         squares = np.einsum("lri,lrij,lrj->l", weights, products, weights)
-        squares += self._leftover(WITH_HISTORY)[1]
-        # What-if is about long leads; elsewhere the short ones tell most.
-        say = np.ones(len(squares)) if self._is_forced else np.sqrt(self.independent)
-        return float(np.average(np.log(np.maximum(squares, 1e-300)), weights=say))
+        return self._mean_log(squares + self._leftover(WITH_HISTORY)[1])
 
-    def blend(self, recipes: Sequence[Recipe]) -> Blend:
+    def score_without_state(self) -> float:
+        """What a quadratic term has to beat too. With forcing, it would replace the increments."""
+        return self._forced_score(Recipe(None)) if self._is_forced else np.inf
+
+    def useful(self, structure: Structure) -> list[Recipe]:
+        """The members for the state and the increments; and with predictors, if those help."""
+        plain = [Recipe(structure), Recipe(None)]
+        if not self._judged[0].learner.drivers.predictors:
+            return plain
+        recipes = [*plain, *(replace(recipe, with_predictors=True) for recipe in plain)]
+        squares = np.einsum("lrii->ilr", self._products(recipes, WITH_HISTORY))[:4]
+        rest = self._leftover(WITH_HISTORY)[1]
+        without, using = (
+            self._mean_log(own.min(axis=0).sum(axis=1) + rest) for own in (squares[:2], squares[2:])
+        )
+        return recipes if using < without else plain
+
+    def blend(self, recipes: Sequence[Recipe], adds_up: Flags) -> Blend:
+        """With forcing, `adds_up` says which modes follow the increments."""
         kinds = range(2 + any(recipe.with_predictors for recipe in recipes))
-        weights = np.array([self._weights(recipes, k, self._products(recipes, k)) for k in kinds])
+        weights = np.array(
+            [
+                self._chosen(recipes, kind, adds_up)
+                if self._is_forced
+                else self._blended(recipes, kind, self._products(recipes, kind))
+                for kind in kinds
+            ]
+        )
         leftover = np.array([self._leftover(kind)[0] for kind in kinds])
         return Blend(self.leads, weights[..., :-1].swapaxes(2, 3), leftover)
 
     def errors(
         self, recipes: Sequence[Recipe], blend: Blend, kind: int
-    ) -> Iterator[tuple[Floats, Ints]]:
-        """For each trial, the whole method's (origins, leads, m) errors, and the targets' rows."""
+    ) -> Iterator[tuple[Floats, Fold]]:
+        """For each trial, the whole method's (origins, leads, m) errors, and its fold."""
         factors = np.einsum("lk,lkf->lf", blend.leftover[kind], self._forecasts)
         for judged in self._judged:
             trial, errors = judged.trial, judged.errors(recipes, kind)
             gains = errors[:, :, :-1] - errors[:, :, -1:]
             latent = errors[:, :, -1] + np.einsum("olcr,lcr->olr", gains, blend.weights[kind])
             cells = latent @ trial.modes + factors @ trial.leftover_means - trial.leftover
-            yield cells * judged.scored[..., None], trial.fold.targets
+            yield cells * judged.scored[..., None], trial.fold
 
     def _products(self, recipes: Sequence[Recipe], kind: int) -> Floats:
         """(leads, r, c, c) sums of products of the candidates' errors."""
@@ -246,40 +269,46 @@ class Validation:
         by_mode = np.ascontiguousarray(errors.transpose(1, 3, 2, 0))
         return by_mode @ by_mode.swapaxes(2, 3)
 
-    def _weights(self, recipes: Sequence[Recipe], kind: int, products: Floats) -> Floats:
-        """(leads, r, c) weights that sum to one."""
-        leads, modes, count = products.shape[:3]
-        allowed, prior = np.ones(count, bool), np.zeros(count)
-        predicted = np.array([recipe.with_predictors for recipe in recipes])
-        allowed[: len(recipes)] = ~predicted | (kind == WITH_HISTORY)
-        prior[: len(recipes)] = ~predicted
-        alone = min(MODES_WEIGHED_ALONE, modes - 1)
-        groups = [*(slice(mode, mode + 1) for mode in range(alone)), slice(alone, None)]
-        weights = np.zeros((leads, modes, count))
-        if self._is_forced:
-            # One model holds for all leads, and nothing but the forcing may carry the trend.
-            adds_up = np.array([recipe.structure is None for recipe in recipes])
-            for group in groups:
-                own = products[:, group].sum(axis=1)
-                scores = np.log(np.einsum("lii->li", own)[:, : len(recipes)] + 1e-300).mean(axis=0)
-                best = np.argmin(
-                    np.where(allowed[: len(recipes)], scores, np.inf) + _WORTH_ADDING_UP * adds_up
-                )
-                alike = allowed & np.pad(adds_up == adds_up[best], (0, count - len(recipes)))
-                solve = partial(_best_weights, alike, prior * alike)
-                weights[:, group] = np.array([*map(solve, own, _PRIOR_TRIALS / self.independent)])[
-                    :, None
-                ]
-            return weights
-        for lead, trials in enumerate(self.independent):
-            pooled = _best_weights(
-                allowed, prior, products[lead].sum(axis=0), _PRIOR_TRIALS / trials
+    def _blended(self, recipes: Sequence[Recipe], kind: int, products: Floats) -> Floats:
+        """(leads, r, c) weights that sum to one: of all modes together, then of each group."""
+        prior = np.pad(_preferred(recipes, kind), (0, products.shape[2] - len(recipes))) * 1.0
+        allowed = np.ones(len(prior), bool)
+        allowed[: len(recipes)] = [kind == WITH_HISTORY or not r.with_predictors for r in recipes]
+        weights, groups = np.zeros(products.shape[:3]), _groups(products.shape[1])
+        for own, errors, trials in zip(weights, products, self.independent, strict=True):
+            own[:] = pooled = _best_weights(
+                allowed, prior, errors.sum(axis=0), _PRIOR_TRIALS / trials
             )
-            weights[lead] = pooled
-            for group in groups if alone else ():
-                own = products[lead, group].sum(axis=0)
-                weights[lead, group] = _best_weights(allowed, pooled, own, _POOLED_TRIALS / trials)
+            for group in groups if len(groups) > 1 else ():
+                own[group] = _best_weights(
+                    allowed, pooled, errors[group].sum(axis=0), _POOLED_TRIALS / trials
+                )
         return weights
+
+    def _chosen(self, recipes: Sequence[Recipe], kind: int, adds_up: Flags) -> Floats:
+        """The same with forcing: one member for all leads, and no memory to carry a trend."""
+        weights = np.zeros(
+            (len(self.leads), len(adds_up), self._judged[0].errors(recipes, kind).shape[2])
+        )
+        members = np.flatnonzero(_preferred(recipes, kind))[adds_up.astype(int)]
+        weights[:, np.arange(len(adds_up)), members] = 1
+        return weights
+
+    def _forced_score(self, recipe: Recipe) -> float:
+        """Of one member alone. The long leads count most, and each run that was held out alike."""
+        errors = [each.errors([recipe], WITH_HISTORY)[:, :, 0] for each in self._judged]
+        counts = np.array([each.scored.sum(axis=0) for each in self._judged])
+        squares = np.array([(own**2).sum(axis=(0, 2)) for own in errors])
+        squares += counts * self._leftover(WITH_HISTORY)[1] / counts.sum(axis=0)
+        if len(rows_by_run(self.sample.steps)) == 1:
+            squares, counts = squares.sum(axis=0), counts.sum(axis=0)
+        return float(np.average(np.log(squares + 1e-300), weights=(counts > 0) * self.leads))
+
+    def _mean_log(self, squares: Floats) -> float:
+        """Over the leads, of which the short ones tell most."""
+        return float(
+            np.average(np.log(np.maximum(squares, 1e-300)), weights=np.sqrt(self.independent))
+        )
 
     @cached_property
     def _leftover_products(self) -> Floats:
@@ -317,6 +346,17 @@ class Validation:
             -1,
         )
         return factors[:, :-1], np.einsum("li,lij,lj->l", factors, products, factors) + floor
+
+
+def _preferred(recipes: Sequence[Recipe], kind: int) -> Flags:
+    """The members with predictors, if there are any and the start has them; else the others."""
+    predicted = np.array([recipe.with_predictors for recipe in recipes])
+    return predicted if kind == WITH_HISTORY and predicted.any() else ~predicted
+
+
+def _groups(modes: int) -> list[slice]:
+    alone = min(MODES_WEIGHED_ALONE, modes - 1)
+    return [*(slice(mode, mode + 1) for mode in range(alone)), slice(alone, None)]
 
 
 def _best_weights(allowed: Flags, prior: Floats, products: Floats, pull: float) -> Floats:

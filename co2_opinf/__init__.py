@@ -25,8 +25,13 @@ if TYPE_CHECKING:
     from co2_opinf.opinf_parts.basis import StreamingPODBasis
     from co2_opinf.opinf_parts.scaler import MinMaxCenterScaler
     from co2_opinf.presentation.forecast import plot_forecast
-    from co2_opinf.presentation.maps import plot_maps, plot_modes
-    from co2_opinf.presentation.series import plot_area_mean, plot_latent, plot_skill
+    from co2_opinf.presentation.plots import (
+        plot_area_mean,
+        plot_latent,
+        plot_maps,
+        plot_modes,
+        plot_skill,
+    )
     from co2_opinf.reading.fields import load_oco2, open_field
 
 __version__ = "0.1.0"
@@ -42,11 +47,11 @@ _HOMES = {
     "StreamingPODBasis": "opinf_parts.basis",
     "MinMaxCenterScaler": "opinf_parts.scaler",
     "plot_forecast": "presentation.forecast",
-    "plot_maps": "presentation.maps",
-    "plot_modes": "presentation.maps",
-    "plot_area_mean": "presentation.series",
-    "plot_latent": "presentation.series",
-    "plot_skill": "presentation.series",
+    "plot_maps": "presentation.plots",
+    "plot_modes": "presentation.plots",
+    "plot_area_mean": "presentation.plots",
+    "plot_latent": "presentation.plots",
+    "plot_skill": "presentation.plots",
     "Result": "experiment.result",
     "synthetic_xco2": "oco2.synthetic",
     "write_granules": "oco2.synthetic",

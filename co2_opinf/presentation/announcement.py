@@ -12,21 +12,27 @@ _MOST_ROWS, _MOST_COLUMNS = 40, 9
 
 def announcement(contents: Contents, forecast: xr.DataArray | xr.Dataset, files: list[str]) -> str:
     """Any notes on its inputs; its values, if they are few; and last, its files and dates."""
-    about, time = forecast.encoding[ABOUT], contents.first.frame.grid.time_dim
-    dates = [label_of(stamp, contents.clock.calendar) for stamp in about.stamps[:_MOST_ROWS]]
+    about, calendar = forecast.encoding[ABOUT], contents.clock.calendar
     lines = [*about.notes]
-    for array in forecast.values() if isinstance(forecast, xr.Dataset) else [forecast]:
-        rows = array.sizes[time]
-        if rows <= _MOST_ROWS and array.ndim <= 2 and array.size <= rows * _MOST_COLUMNS:
-            table = array.assign_coords({time: dates}).transpose(time, ...).to_pandas()
-            lines.append(
-                f"{array.attrs.get('long_name', array.name or 'forecast')} ({array.attrs.get('units', 'no units')})"
-            )
-            lines.append(table.to_string(float_format="{:.5g}".format))
-    last = label_of(about.stamps[-1], contents.clock.calendar)
+    if len(about.stamps) <= _MOST_ROWS:
+        dates = [label_of(stamp, calendar) for stamp in about.stamps]
+        arrays = forecast.values() if isinstance(forecast, xr.Dataset) else [forecast]
+        for array, variable in zip(arrays, contents.variables.values(), strict=True):
+            if array.ndim <= 2 and array.size <= len(dates) * _MOST_COLUMNS:
+                lines.append(_table(array, variable.frame.grid.time_dim, dates))
+    ends = dict.fromkeys(label_of(stamp, calendar) for stamp in about.stamps[[0, -1]])
     synthetic = " of SYNTHETIC data" * contents.is_synthetic
     lines.append(
         f"Saved {' and '.join(files)}: a forecast{synthetic} with sizes {dict(forecast.sizes)}, "
-        f"from the start at {about.start}, for {' to '.join(dict.fromkeys([dates[0], last]))}"
+        f"from the start at {about.start}, for {' to '.join(ends)}"
     )
     return printable("\n".join(lines))
+
+
+def _table(array: xr.DataArray, time_dim: str, dates: list[str]) -> str:
+    """A heading, and a row for each date."""
+    heading = str(array.attrs.get("long_name", array.name or "forecast"))
+    if (units := str(array.attrs.get("units", ""))) not in ("", "1"):
+        heading += f" ({units})"
+    table = array.assign_coords({time_dim: dates}).transpose(time_dim, ...).to_pandas()
+    return f"{heading}\n{table.to_string(float_format='{:.5g}'.format)}"

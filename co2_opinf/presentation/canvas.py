@@ -1,7 +1,7 @@
 """Drawing one snapshot of any grid: as a map, a section or a line."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -35,6 +35,7 @@ class Canvas:
     y: xr.DataArray | None
     fixed: dict[str, int]
     is_geographic: bool
+    stride: int = 1
 
     @classmethod
     def of(cls, frame: Frame) -> "Canvas":
@@ -51,6 +52,15 @@ class Canvas:
             if dim not in shown
         }
         return cls(frame, drawn[0], drawn[1] if len(drawn) > 1 else None, fixed, bool(globe))
+
+    def thinned(self, most: int) -> "Canvas":
+        """With every so many rows and columns left, which makes about `most` cells or fewer."""
+        stride = int(np.ceil((self.cells.size / most) ** (1 / self.cells.ndim)))
+        x, y = (
+            c if c is None else c[(slice(None, None, stride),) * c.ndim] for c in (self.x, self.y)
+        )
+        assert x is not None
+        return replace(self, x=x, y=y, stride=stride * self.stride)
 
     @property
     def is_few_series(self) -> bool:
@@ -70,8 +80,9 @@ class Canvas:
         cells = xr.Variable(grid.space_dims, np.arange(grid.size).reshape(grid.shape))
         cells = cells.isel(self.fixed)
         if self.y is None:
-            return np.atleast_1d(cells.values)
-        return cells.transpose(*dict.fromkeys(self.y.dims + self.x.dims)).values
+            return np.atleast_1d(cells.values)[:: self.stride]
+        cells = cells.transpose(*dict.fromkeys(self.y.dims + self.x.dims))
+        return cells.values[(slice(None, None, self.stride),) * cells.ndim]
 
     def values(self, columns: Floats) -> Floats:
         """The part that is drawn of one (n,) row of the matrix."""
@@ -106,12 +117,22 @@ class Canvas:
         if self.y.attrs.get("positive") == "down":
             axes.invert_yaxis()
         if self.is_geographic:
+            axes.set_ylim(np.clip(axes.get_ylim(), -90, 90).tolist())
             _draw_coastlines(axes)
         return drawn
 
+    def draw_bars(self, axes: Axes, values: Floats, **style: Any) -> None:
+        """A named bar for each of a few stations."""
+        kept = self.frame.columns[self.cells] >= 0
+        names = [cell_name(self.frame.grid, cell) for cell in self.cells[kept]]
+        axes.bar(np.arange(len(names)), values[kept], **style)
+        names = [name.removeprefix(f"{self.x.dims[0]} = ") for name in names]
+        axes.set_xticks(np.arange(len(names)), names, rotation=30, ha="right", fontsize="small")
+        axes.set_xlabel("")
+
 
 def colour_scale(values: Any, *, is_signed: bool) -> dict[str, Any]:
-    """Colours for all of `values`. Signed ones are centred on 0, unless they lie well to one side."""
+    """Colours for all of `values`. Signed ones are centred on 0, unless they lie to one side."""
     known = np.asarray(values)[np.isfinite(values)]
     ends = [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT]
     low, high = np.percentile(known, ends) if known.size else (0, 0)
@@ -146,14 +167,14 @@ def cell_name(grid: Grid, cell: int) -> str:
 
 def _projected(grid: Grid) -> list[xr.DataArray]:
     """The x and y of a map projection, if the grid has them."""
-    coords = [grid.coords[dim] for dim in grid.space_dims if dim in grid.coords]
+    coords = [grid.coords[dim] for dim in reversed(grid.space_dims) if dim in grid.coords]
     found = [c for c in coords if c.size > 1 and is_projected(c.name, c.variable)]
 
     def is_northing(coord: xr.DataArray) -> bool:
         words = f"{coord.name} {coord.attrs.get('axis')} {coord.attrs.get('standard_name')}"
         return bool({"y", "northing", "lat", "projection_y_coordinate"} & {*words.lower().split()})
 
-    return sorted(found[::-1], key=is_northing) if len(found) == 2 else []
+    return sorted(found, key=is_northing) if len(found) == 2 else []
 
 
 def _geographic(grid: Grid) -> list[xr.DataArray]:
@@ -177,12 +198,10 @@ def _longest(grid: Grid) -> list[xr.DataArray]:
     """The one or two dimensions with most to show: those of the latitude, and then the longest."""
     lat = find_horizontal(grid.coords, "latitude")
     own = () if lat is None else lat.dims
-    dims = sorted(grid.space_dims[::-1], key=lambda dim: (dim not in own, -grid.sizes[dim]))
+    dims = sorted(grid.space_dims, key=lambda dim: (dim not in own, -grid.sizes[dim]))
+    if len(own) == 2:
+        dims = [str(dim) for dim in reversed(own)]
     dims = [dim for dim in dims if grid.sizes[dim] > 1][:2]
-    if len(own) != 1 and not any(
-        d in grid.coords and "positive" in grid.coords[d].attrs for d in dims
-    ):
-        dims.sort(key=grid.space_dims[::-1].index)
     return [_numeric(grid, dim) for dim in dims] or [xr.DataArray([0], dims="cell", name="cell")]
 
 

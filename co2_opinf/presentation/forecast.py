@@ -120,10 +120,14 @@ class _Series:
             self._draw_forecast(panels[:, 0], run, colour)
         for run, column in zip(self._runs_with_odds, panels.T[1:], strict=True):
             self._draw_odds(column, run)
+        start = times_of(frame.clock, np.array([self.outlook.end]))[0]
         anomaly = "anomaly of\n" * self._question.anomalies
         for axes, title in zip(panels[:, 0], titles, strict=True):
             axes.set(title=title, ylabel=anomaly + frame.grid.label)
-            mark(axes, times_of(frame.clock, np.array([self.outlook.end]))[0], "start")
+            mark(axes, start, "start")
+        if panels[0, 0].dataLim.x0 >= start and not self.outlook.records:
+            note = "The model keeps little of its past.\nGive a record as initial to see it."
+            panels[0, 0].set_title(note, loc="left", fontsize="small", color="0.4")
         self._draw_climatology(panels[:, 0], Past(self._first.variable, places))
         label_time(panels[-1, -1], frame)
         add_legend(figure, panels.flat)
@@ -235,7 +239,9 @@ class _Series:
             edges = mean + np.array([np.interp(times, times[some], own) for own in spread])
             for low in range(len(levels) // 2):
                 label = f"{100 * levels[low]:g}% to {100 * levels[-1 - low]:g}%"
-                draw_band(axes, times, edges[[low, -1 - low]], numbers, colour, label)
+                draw_band(
+                    axes, times, edges[[low, -1 - low]], numbers, colour, label, 0.2 + low / 10
+                )
             if len(levels) % 2:
                 middle = len(levels) // 2
                 label = f"{100 * levels[middle]:g}% quantile"

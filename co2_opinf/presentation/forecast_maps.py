@@ -16,6 +16,7 @@ from co2_opinf.forecasting.question import Answer, Question
 from co2_opinf.methods.marginal import BAND
 from co2_opinf.presentation.canvas import Canvas, colour_scale
 from co2_opinf.presentation.style import RUN_COLOURS, add_legend
+from co2_opinf.presentation.wording import in_units
 
 _MOST_COLUMNS, _MEMBERS_SHOWN, _QUANTILES_SHOWN = 3, 2, 3
 _ODDS = {"below normal": "Blues", "normal": "Greys", "above normal": "Oranges"}
@@ -93,7 +94,7 @@ class ForecastMaps:
     @cached_property
     def _rows(self) -> list[_Row]:
         first, grid = next(iter(self.answers.values())), self.canvas.frame.grid
-        question, units = first.question, f" ({grid.units})" if grid.units else ""
+        question, units = first.question, in_units(grid)
         if question.terciles:
             return [
                 _Row(f"odds of\n{name} (%)", 100 * own, {"cmap": cmap, "vmin": 0, "vmax": 100})
@@ -113,7 +114,7 @@ class ForecastMaps:
         colours = colour_scale(maps, is_signed=question.anomalies)
         what = f"anomaly{units}" if question.anomalies else grid.label
         rows = [
-            _Row(f"{name} of\n{what}", own, colours) for name, own in zip(names, maps, strict=True)
+            _Row(f"{what},\n{name}", own, colours) for name, own in zip(names, maps, strict=True)
         ]
         if question.leading is not None:
             return rows

@@ -6,133 +6,127 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from co2_opinf.checks import whole_number
+from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import SettingError
-from co2_opinf.field.steps import rows_at
-from co2_opinf.model import Model, contents_of
+from co2_opinf.field.steps import on_clock, rows_at
+from co2_opinf.forecasting.contents import Contents
 from co2_opinf.oco2.published import MAP_TEST_DAY
-from co2_opinf.presentation.canvas import Canvas
-from co2_opinf.presentation.style import (
-    COLOURS,
-    OTHER_COLOUR,
-    chosen_model,
-    new_figure,
-    outcome_of,
-    styled,
-)
-from co2_opinf.verification.outcome import Outcome
+from co2_opinf.presentation.canvas import DIVERGING, Canvas, centred_scale, colour_scale
+from co2_opinf.presentation.style import add_legend, colour_of, new_figure, styled
+from co2_opinf.presentation.subject import Subject
+from co2_opinf.presentation.wording import duration, in_units
 
-_SEQUENTIAL, _DIVERGING = "viridis", "RdBu_r"
 _MODES_SHOWN = 5
-# A few extreme cells should not wash out the rest.
-_CLIPPED_PERCENT = 0.5
+
+
+def usual_step(subject: Subject) -> int:
+    return min(MAP_TEST_DAY, len(subject.test_steps))
 
 
 @styled
-def plot_maps(result: Outcome, method: str | None = None, step: int | None = None) -> Figure:
-    """Data, forecast and error at one test step, on shared scales.
-
-    Parameters
-    ----------
-    method : str, optional
-        By default every model that is not a reference, one row each.
-    step : int, optional
-        Of the test interval, counted from 1. By default 338 as in the paper, or else the last.
-    """
-    result = outcome_of(result)
-    frame, steps = result.frame, result.verification.steps
-    step = whole_number(
-        "step", min(MAP_TEST_DAY, len(steps)) if step is None else step, 1, len(steps)
-    )
-    target, canvas = steps[step - 1 : step], Canvas.of(frame)
-    leading = [name for name in result.contenders if method is None]
-    models = leading or [chosen_model(result, method)]
-    data = canvas.values(
-        result.matrix.read(rows_at(result.matrix.steps, target))[0] + frame.reference
-    )
-    row = rows_at(result.matrix.steps, target) - result.train_count
-    forecasts = {
-        name: canvas.values(result.forecasts[name][0].mean(row)[0] + frame.reference)
-        for name in models
-    }
-    label = frame.grid.label
-    title = f"{label} at {frame.clock.label(target[0])}, test step {step}{canvas.caption}"
-    if canvas.y is None:
-        figure = new_figure(title, frame.grid.is_synthetic, 10, 3.8)
-        left, right = (_add_axes(canvas, figure, (1, 2, number)) for number in (1, 2))
-        for name, values in {"data": data, **forecasts}.items():
-            colour = COLOURS.get(name, OTHER_COLOUR)
-            left.plot(canvas.x, values, ".-", color=colour, label=name)
-            right.plot(canvas.x, values - data, ".-", color=colour, markersize=4 * (name != "data"))
-        left.set_ylabel(label)
-        right.set_ylabel(f"forecast minus data, {label}")
-        left.legend()
-        return figure
-
-    figure = new_figure(title, frame.grid.is_synthetic, 12, 1.4 + 2.4 * len(models))
-    places = [(len(models), 3, 1 + number) for number in range(3 * len(models))]
-    panels = np.array([_add_axes(canvas, figure, place) for place in places]).reshape(-1, 3)
-    low, high = np.nanpercentile(
-        [data, *forecasts.values()], [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT]
-    )
-    worst = np.percentile(
-        np.nan_to_num(np.abs([values - data for values in forecasts.values()])),
-        100 - _CLIPPED_PERCENT,
-    )
-    for row, (name, values) in zip(panels, forecasts.items(), strict=True):
-        canvas.draw(row[0], data, cmap=_SEQUENTIAL, vmin=low, vmax=high)
-        shared = canvas.draw(row[1], values, cmap=_SEQUENTIAL, vmin=low, vmax=high)
-        errors = canvas.draw(row[2], values - data, cmap=_DIVERGING, vmin=-worst, vmax=worst)
-        for axes, heading in zip(
-            row, ("data", f"'{name}' forecast", f"'{name}' minus data"), strict=True
-        ):
-            axes.set_title(heading)
-            axes.label_outer()
-    bar: dict[str, Any] = {"location": "bottom", "extend": "both"}
-    figure.colorbar(shared, ax=panels[:, :2], label=label, aspect=50, **bar)
-    figure.colorbar(errors, ax=panels[:, 2], label=f"error in {label}", aspect=25, **bar)
+def draw_maps(subject: Subject, methods: list[str], steps: list[int], *, anomalies: bool) -> Figure:
+    """Data, forecasts and their errors at each of the test `steps`, which are counted from 1."""
+    frame, canvas = subject.frame, Canvas.of(subject.frame)
+    label = "anomaly of " * anomalies + frame.grid.label
+    run = subject.run_name(subject.runs[0])
+    height = 3.4 if canvas.y is None else 1.2 + 2.0 * len(methods)
+    title = f"Data and forecasts of {frame.grid.label}{canvas.caption}{f', {run}' * bool(run)}"
+    figure = new_figure(title, subject.is_synthetic, 11, 0.4 + height * len(steps))
+    for step, space in zip(steps, figure.subfigures(len(steps), squeeze=False).flat, strict=True):
+        target = subject.test_steps[step - 1 : step]
+        date = int(on_clock(target)[0])
+        lead = duration(frame.clock, date - subject.outcome.stages[0].cut)
+        when = f"{frame.clock.label(date)}: test step {step}, {lead} after training ends"
+        space.suptitle(when, fontsize="medium", fontweight="bold")
+        fields = _fields(subject, methods, target, anomalies)
+        values = {name: canvas.values(own) for name, own in fields.items()}
+        if canvas.y is None:
+            _draw_profiles(space, canvas, values, label)
+        else:
+            _draw_rows(space, canvas, values, label, anomalies)
     return figure
 
 
+def _fields(subject: Subject, methods: list[str], step: Ints, anomalies: bool) -> dict[str, Floats]:
+    """The (n,) data and forecasts at one step."""
+    matrix, climatology = subject.outcome.matrix, subject.outcome.fitted[methods[0]].climatology
+    fields = {"data": matrix.read(rows_at(matrix.steps, step))[0]}
+    for name in methods:
+        forecast, rows = subject.forecast(name, step)
+        fields[name] = forecast.mean(rows)[0]
+    assert climatology is not None
+    shift = -climatology.at(step)[0] if anomalies else matrix.frame.reference
+    return {name: own + shift for name, own in fields.items()}
+
+
+def _draw_profiles(space: Any, canvas: Canvas, values: dict[str, Floats], label: str) -> None:
+    left, right = space.subplots(1, 2)
+    for name, own in values.items():
+        left.plot(canvas.x, own, ".-", color=colour_of(name), label=name)
+        size = 4 * (name != "data")
+        right.plot(canvas.x, own - values["data"], ".-", color=colour_of(name), markersize=size)
+    for axes, words in (
+        (left, label),
+        (right, f"forecast minus data{in_units(canvas.frame.grid)}"),
+    ):
+        canvas.label(axes)
+        axes.set_ylabel(words)
+    add_legend(space, [left])
+
+
+def _draw_rows(
+    space: Any, canvas: Canvas, values: dict[str, Floats], label: str, anomalies: bool
+) -> None:
+    colours, data = colour_scale([*values.values()], is_signed=anomalies), values["data"]
+    forecasts = {name: own for name, own in values.items() if name != "data"}
+    error_colours = centred_scale([own - data for own in forecasts.values()])
+    panels = space.subplots(len(forecasts), 3, squeeze=False)
+    for row, (name, own) in zip(panels, forecasts.items(), strict=True):
+        canvas.draw(row[0], data, **colours)
+        shared = canvas.draw(row[1], own, **colours)
+        errors = canvas.draw(row[2], own - data, **error_colours)
+        headings = ("data", f"'{name}' forecast", f"'{name}' minus data")
+        for axes, heading in zip(row, headings, strict=True):
+            canvas.label(axes)
+            axes.set_title(heading)
+            axes.label_outer()
+    bar = {"location": "bottom", "extend": "both", "pad": 0.02}
+    space.colorbar(shared, ax=panels[:, :2], label=label, aspect=50, **bar)
+    space.colorbar(
+        errors, ax=panels[:, 2], label=f"error{in_units(canvas.frame.grid)}", aspect=25, **bar
+    )
+
+
 @styled
-def plot_modes(source: Outcome | Model, method: str | None = None) -> Figure:
-    """The leading POD modes of a model, or of a result's `method`, and their energy."""
-    if isinstance(source, Model):
-        model = contents_of(source)
-    else:
-        model = outcome_of(source).models[chosen_model(outcome_of(source), method)]
-    frame = model.first.frame
-    energy, grid, canvas = model.first.forecaster.pod[1], frame.grid, Canvas.of(frame)
+def draw_modes(contents: Contents, variable: str) -> Figure:
+    own, method = contents.variables[variable], contents.method
+    (modes, energy), canvas = own.forecaster.pod, Canvas.of(own.frame)
     if energy.size == 0:
-        raise SettingError(f"'{model.method}' has no modes. Choose 'paper' or 'anomaly'.")
-    shown = model.first.forecaster.pod[0][:_MODES_SHOWN]
+        raise SettingError(f"'{method}' has no modes. Choose 'paper' or 'anomaly'.")
+    shown = modes[:_MODES_SHOWN]
     rows, columns = (1, len(shown) + 1) if len(shown) < 3 else (2, (len(shown) + 2) // 2)
-    title = f"Modes of '{model.method}' for {grid.label}{canvas.caption}"
-    figure = new_figure(title, grid.is_synthetic, 4 * columns, 0.6 + 2.7 * rows)
-    meshes, panels, amplitude = [], [], "amplitude / largest (dimensionless)"
+    title = f"Modes of '{method}' for {own.frame.grid.label}{canvas.caption}"
+    figure = new_figure(title, contents.is_synthetic, 3.7 * columns + 0.5, 0.6 + 2.5 * rows)
+    drawn, amplitude = None, "amplitude / largest (dimensionless)"
     for number, mode in enumerate(shown, start=1):
-        axes, values = (
-            _add_axes(canvas, figure, (rows, columns, number)),
-            canvas.values(mode / np.abs(mode).max()),
-        )
+        axes = figure.add_subplot(rows, columns, number)
+        values = canvas.values(mode / (np.abs(mode).max() or 1))
+        canvas.label(axes)
         axes.set_title(f"mode {number}: {energy[number - 1]:.1%}")
-        panels.append(axes)
-        if canvas.y is None:
-            axes.plot(canvas.x, values, ".-", color=COLOURS[model.method])
-            axes.set(ylabel=amplitude.replace(" (", "\n("), ylim=(-1.05, 1.05))
+        if canvas.y is not None:
+            drawn = canvas.draw(axes, values, cmap=DIVERGING, vmin=-1, vmax=1)
+            continue
+        if canvas.is_few_series:
+            canvas.draw_bars(axes, values, color=colour_of(method))
         else:
-            meshes.append(canvas.draw(axes, values, cmap=_DIVERGING, vmin=-1, vmax=1))
+            axes.plot(canvas.x, values, ".-", color=colour_of(method))
+        axes.set(ylabel=amplitude.replace(" (", "\n("), ylim=(-1.05, 1.05))
     axes = figure.add_subplot(rows, columns, len(shown) + 1)
-    axes.bar(1 + np.arange(energy.size), 100 * energy, color=COLOURS[model.method])
+    axes.bar(1 + np.arange(energy.size), 100 * energy, color=colour_of(method))
     axes.set(
         xlabel="mode", ylabel="share of the variance (%)", title=f"energy kept: {energy.sum():.1%}"
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if meshes:
-        figure.colorbar(meshes[0], ax=[*panels, axes], label=amplitude, aspect=30)
+    if drawn is not None:
+        figure.colorbar(drawn, ax=figure.axes, label=amplitude, aspect=30)
     return figure
-
-
-def _add_axes(canvas: Canvas, figure: Figure, place: tuple[int, int, int]) -> Any:
-    canvas.label(axes := figure.add_subplot(*place))
-    return axes

@@ -1,4 +1,4 @@
-"""Figures along time and along lead."""
+"""Figures of an experiment along time. Each of a few runs has its own panels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,171 +6,160 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import whole_number
 from co2_opinf.errors import SettingError
-from co2_opinf.field.calendar import DAY
-from co2_opinf.field.steps import rows_at
-from co2_opinf.methods.anomaly.forecaster import Anomaly
-from co2_opinf.methods.catalogue import REFERENCES
+from co2_opinf.field.steps import evenly_spaced, in_run, on_clock, run_of
+from co2_opinf.methods.history import History
 from co2_opinf.methods.marginal import BAND
-from co2_opinf.presentation.style import (
-    COLOURS,
-    OTHER_COLOUR,
-    chosen_model,
-    new_figure,
-    outcome_of,
-    styled,
-)
-from co2_opinf.verification.outcome import Outcome
+from co2_opinf.presentation.canvas import cell_name
+from co2_opinf.presentation.style import add_legend, colour_of, new_figure, styled
+from co2_opinf.presentation.subject import Subject
+from co2_opinf.presentation.timeline import draw_band, draw_line, label_time, mark, times_of
+from co2_opinf.presentation.wording import in_units
+
+_RUNS_SHOWN = 3
+# The band of an area mean may have to be sampled, so it is worked out at so many steps at most.
+_BAND_STEPS = 240
 
 
 @styled
-def plot_latent(
-    result: Outcome, method: str | None = None, modes: Sequence[int] | None = None
-) -> Figure:
-    """Latent variables of the data against those of a model's forecast.
-
-    Parameters
-    ----------
-    method : str, optional
-        By default `paper`, if it was fitted.
-    modes : sequence of int, optional
-        Counted from 1. By default 1 and 4, as in the paper.
-    """
-    result = outcome_of(result)
-    name = chosen_model(result, method or ("paper" if "paper" in result.models else None))
-    model, observed, test = result.fitted[name], result.observed[name], result.verification.steps
+def draw_latent(subject: Subject, method: str, modes: Sequence[int] | None = None) -> Figure:
+    outcome, grid = subject.outcome, subject.frame.grid
+    forecaster, observed = outcome.fitted[method].forecaster, outcome.observed[method]
     count = observed.values.shape[1]
     if count == 0:
-        raise SettingError(f"'{name}' has no latent variables. Choose 'paper' or 'anomaly'.")
-    shown = [whole_number("A mode", m, 1, count) for m in modes or sorted({1, min(4, count)})]
-    steps, latent = (
-        test,
-        model.forecaster.latent_forecast(
-            model.starts[None].history, test, result.stages[0].drivers(name, result.variable)
-        ),
-    )
-    if run := result.simulated.get(name):
-        steps, latent = np.concatenate([run.steps, steps]), np.concatenate([run.values, latent])
-
-    grid = result.frame.grid
-    title = f"Latent variables of {grid.label}: data and '{name}'"
-    figure = new_figure(title, grid.is_synthetic, 9, 1 + 2.2 * len(shown))
-    panels = figure.subplots(len(shown), sharex=True, squeeze=False)[:, 0]
-    units = grid.units if isinstance(model.forecaster, Anomaly) else "dimensionless"
-    for axes, mode in zip(panels, shown, strict=True):
-        _line(axes, result, observed.steps, observed.values[:, mode - 1], "data", linewidth=0.8)
-        _line(axes, result, steps, latent[:, mode - 1], name, linewidth=1.5)
-        axes.set_ylabel(f"mode {mode}" + (f" ({units})" if units else ""))
-        _mark_test(axes, result)
-    _finish_time_axis(figure, panels[-1], result)
-    return figure
+        raise SettingError(f"'{method}' has no latent variables. Choose 'paper' or 'anomaly'.")
+    wanted = sorted({1, min(4, count)}) if modes is None or len(modes) == 0 else modes
+    shown = [whole_number("A mode", mode, 1, count) for mode in wanted]
+    title = f"Latent variables of {grid.label}: data and '{method}'"
+    figure, panels = _panels(subject, title, [""] * len(shown), 2.2)
+    units = {"anomaly": in_units(grid), "paper": " (dimensionless)"}.get(method, "")
+    drivers = outcome.stages[0].drivers(method, outcome.variable)
+    for run, column in zip(subject.runs, panels.T, strict=False):
+        data, test = _of_run(observed, run), _test_mean(subject, run).steps
+        start = outcome.fitted[method].starts[subject.experiment.inputs.first.labels[run]].history
+        trained = History(in_run(start.steps, run), start.values)
+        path = History(test, forecaster.latent_forecast(trained, test, drivers))
+        if method in outcome.simulated:
+            path = _of_run(outcome.simulated[method], run).followed_by(path)
+        for axes, mode in zip(column, shown, strict=True):
+            _line(axes, subject, data.steps, data.values[:, mode - 1], "data")
+            _line(axes, subject, path.steps, path.values[:, mode - 1], method)
+            axes.set_ylabel(f"mode {mode}{units}")
+    return _finished(figure, panels, subject)
 
 
 @styled
-def plot_area_mean(result: Outcome) -> Figure:
-    """The area mean of the data and of each model's forecast, with the 90% band of `anomaly`."""
-    result = outcome_of(result)
-    grid, test, training = result.frame.grid, result.verification, result.training_mean
-    figure = new_figure(f"Area mean of {grid.label}", grid.is_synthetic, 9, 4)
-    axes = figure.subplots()
-    # A long training period would squeeze the forecast into a corner.
-    shown = training.between(3 * training.steps[-1] - 2 * test.steps[-1] - 11, training.steps[-1])
-    steps = np.concatenate([shown.steps, test.steps])
-    _line(axes, result, steps, np.append(shown.values, test.area_mean), "data", linewidth=0.9)
-    for name in reversed(result.contenders):
-        mean = test.forecast_area_mean(name)
-        _line(axes, result, test.steps, mean, name, linewidth=1.4)
-        if (forecast := result.forecasts[name][0]).noise is not None:
-            rows = list(rows_at(result.matrix.steps, test.steps)[:, None] - result.train_count)
-            cells = (np.arange(result.frame.cells.size), result.frame.weights)
-            band = forecast.marginal_of(rows, *cells).quantiles(np.array(BAND))
-            low, high = (band - forecast.mean_of(rows, *cells))[..., 0] + mean
-            edges = (_times(result, test.steps), low, high)
-            axes.fill_between(*edges, color=COLOURS[name], alpha=0.2, lw=0, label="its 90% band")
-    axes.set_ylabel(grid.label)
-    _mark_test(axes, result)
-    _finish_time_axis(figure, axes, result)
-    return figure
+def draw_area_mean(subject: Subject) -> Figure:
+    outcome, frame = subject.outcome, subject.frame
+    title = f"{'Area mean' if frame.cells.size > 1 else 'Data and forecasts'} of {frame.grid.label}"
+    figure, panels = _panels(subject, title, [""], 3.0)
+    for run, axes in zip(subject.runs, panels[0], strict=False):
+        test = _test_mean(subject, run)
+        data = _of_run(outcome.training_mean, run).followed_by(test)
+        data = data.between(_first_shown(subject, run), test.steps[-1])
+        _line(axes, subject, data.steps, data.values[:, 0], "data")
+        for name in reversed(subject.leading if outcome.forecasts else []):
+            mean = outcome.verification.forecast_area_mean(name)
+            mean = mean[run_of(outcome.verification.steps) == run]
+            _line(axes, subject, test.steps, mean, name)
+            forecast, rows = subject.forecast(name, test.steps)
+            if forecast.noise is not None:
+                some = evenly_spaced(len(rows), _BAND_STEPS)
+                where = (list(rows[some, None]), np.arange(frame.cells.size), frame.weights)
+                band = forecast.marginal_of(*where).quantiles(np.array(BAND))
+                spreads = (band - forecast.mean_of(*where))[..., 0]
+                edges = mean + np.array([np.interp(rows, rows[some], own) for own in spreads])
+                _band(axes, subject, test.steps, np.clip(edges, *forecast.bounds), name)
+        axes.set_ylabel(frame.grid.label)
+    return _finished(figure, panels, subject)
 
 
 @styled
-def plot_skill(result: Outcome) -> Figure:
-    """RMSE by lead of every method, restarted from observed test states."""
-    result = outcome_of(result)
-    grid, skill = result.frame.grid, result.skill
-    if skill.sizes["lead"] == 0:
-        raise SettingError("The test interval is too short for any restart. Train on less.")
-    figure = new_figure(f"Error by lead for {grid.label}", grid.is_synthetic, 8, 4.2)
-    axes, leads = figure.subplots(), skill["lead"].values
-    for name, rmse, marker in zip(
-        result.methods, skill["rmse"].values, "os^vD<>" * 99, strict=False
-    ):
-        is_reference = name in REFERENCES
-        style: dict[str, Any] = {
-            "linestyle": "--" if is_reference else "-",
-            "zorder": 2 if is_reference else 3,
-        }
-        axes.plot(
-            leads,
-            rmse,
-            marker=marker,
-            ms=4,
-            color=COLOURS.get(name, OTHER_COLOUR),
-            label=name,
-            **style,
+def draw_stations(
+    subject: Subject, methods: list[str], step: int | None = None, *, anomalies: bool
+) -> Figure:
+    """The data and the forecasts of each cell, with any test `step` marked."""
+    matrix, frame = subject.outcome.matrix, subject.frame
+    climatology = subject.outcome.fitted[methods[0]].climatology
+    assert climatology is not None
+    what = "Departures from the training climatology" if anomalies else "Data and forecasts"
+    names = [cell_name(frame.grid, cell) for cell in frame.cells]
+    height = 3.0 if len(names) == 1 else 1.7
+    figure, panels = _panels(subject, f"{what} of {frame.grid.label}", names, height)
+
+    def shifted(steps: Ints, values: Floats) -> Floats:
+        return values - climatology.at(steps) if anomalies else values + frame.reference
+
+    for run, column in zip(subject.runs, panels.T, strict=False):
+        test = _test_mean(subject, run).steps
+        rows = np.flatnonzero(
+            (matrix.steps >= _first_shown(subject, run)) & (matrix.steps <= test[-1])
         )
-    axes.set_xscale("log")
-    plain = FuncFormatter(lambda value, _: f"{value:.3g}")
-    lowest, highest = skill["rmse"].min(), skill["rmse"].max()
-    if lowest > 0 and highest > 8 * lowest:
-        axes.set_yscale("log", subs=[2, 5])
-        axes.yaxis.set_minor_formatter(plain)
-        axes.yaxis.set_major_formatter(plain)
-    axes.set_xticks(leads, [str(lead) for lead in leads])
-    axes.set_xticks([], minor=True)
-    axes.set_xlabel(f"lead (steps of {result.frame.clock.step_label})")
-    axes.set_ylabel("RMSE" + (f" ({grid.units})" if grid.units else ""))
-    figure.legend(loc="outside right center")
+        steps = matrix.steps[rows]
+        for axes, own in zip(column, shifted(steps, matrix.read(rows)).T, strict=True):
+            _line(axes, subject, steps, own, "data")
+            axes.set_ylabel(f"anomaly{in_units(frame.grid)}" if anomalies else frame.grid.label)
+            if step is not None:
+                time = times_of(frame.clock, subject.test_steps)[step - 1]
+                axes.axvline(time, color="0.5", lw=0.8, label=f"test step {step}")
+        for name in reversed(methods):
+            forecast, own_rows = subject.forecast(name, test)
+            for axes, own in zip(column, shifted(test, forecast.mean(own_rows)).T, strict=True):
+                _line(axes, subject, test, own, name)
+            if forecast.noise is not None:
+                bands = shifted(test, forecast.marginal(own_rows).quantiles(np.array(BAND)))
+                for axes, edges in zip(column, bands.transpose(2, 0, 1), strict=True):
+                    _band(axes, subject, test, edges, name)
+    return _finished(figure, panels, subject)
+
+
+def _of_run(history: History, run: int) -> History:
+    return history[np.flatnonzero(run_of(history.steps) == run)]
+
+
+def _test_mean(subject: Subject, run: int) -> History:
+    test = subject.outcome.verification
+    return _of_run(History(test.steps, test.area_mean[:, None]), run)
+
+
+def _first_shown(subject: Subject, run: int) -> int:
+    """A long training period would squeeze the forecast into a corner."""
+    cut, last = subject.outcome.stages[0].cut, on_clock(_test_mean(subject, run).steps)[-1]
+    return int(in_run(np.array([cut - max(last - cut, 24)]), run)[0])
+
+
+def _panels(subject: Subject, title: str, rows: list[str], height: float) -> tuple[Figure, Any]:
+    """A figure with (rows, runs) panels, each with the name of its row and run."""
+    runs = [subject.run_name(run) for run in subject.runs[:_RUNS_SHOWN]]
+    if len(runs) < len(subject.runs):
+        title += f", in the first {len(runs)} of {len(subject.runs):,} runs"
+    figure = new_figure(title, subject.is_synthetic, 8 + len(runs), 1.1 + height * len(rows))
+    panels = figure.subplots(len(rows), len(runs), sharex=True, sharey="row", squeeze=False)
+    for (row, column), axes in np.ndenumerate(panels):
+        axes.set_title(", ".join(filter(None, [rows[row], runs[column]])))
+    return figure, panels
+
+
+def _line(axes: Axes, subject: Subject, steps: Ints, values: Floats, name: str) -> None:
+    style = {"color": colour_of(name), "lw": 0.8 if name == "data" else 1.4, "label": name}
+    draw_line(axes, times_of(subject.frame.clock, steps), values, steps, **style)
+
+
+def _band(axes: Axes, subject: Subject, steps: Ints, edges: Floats, name: str) -> None:
+    times = times_of(subject.frame.clock, steps)
+    draw_band(axes, times, edges, steps, colour_of(name), "its 90% band")
+
+
+def _finished(figure: Figure, panels: Any, subject: Subject) -> Figure:
+    cut = np.array([subject.outcome.stages[0].cut])
+    for axes in panels.flat:
+        mark(axes, times_of(subject.frame.clock, cut)[0], "end of training")
+    for axes in panels[-1]:
+        label_time(axes, subject.frame, 6 // len(panels[-1]))
+    for axes in panels.flat:
+        axes.label_outer()
+    add_legend(figure, panels.flat)
     return figure
-
-
-def _time_unit(result: Outcome) -> tuple[str, float, float]:
-    """The axis label, and the scale and offset that take stamps onto it, in any calendar."""
-    clock, record = result.frame.clock, result.matrix.record
-    if clock.calendar is None:
-        units = result.frame.grid.time_attrs.get("units")
-        return result.frame.grid.time_dim + (f" ({units})" if units else ""), 1, 0
-    if np.ptp(record.stamps) > 2 * clock.calendar.year:
-        return "year", 1 / clock.calendar.year, 1970
-    return f"days since {record.label(0)}", 1 / DAY, -record.stamps[0] / DAY
-
-
-def _times(result: Outcome, steps: Ints) -> Floats:
-    _, scale, offset = _time_unit(result)
-    return result.frame.clock.stamps(steps) * scale + offset
-
-
-def _line(
-    axes: Axes, result: Outcome, steps: Ints, values: Floats, name: str, linewidth: float
-) -> None:
-    """A line that breaks at each gap."""
-    gaps = 1 + np.flatnonzero(np.diff(steps) > 1)
-    x, y = (np.insert(series, gaps, np.nan) for series in (_times(result, steps), values))
-    axes.plot(x, y, color=COLOURS.get(name, OTHER_COLOUR), linewidth=linewidth, label=name)
-
-
-def _mark_test(axes: Axes, result: Outcome) -> None:
-    last_trained = result.matrix.steps[result.train_count - 1 : result.train_count]
-    axes.axvline(
-        _times(result, last_trained)[0], color="0.5", linestyle=":", label="end of training"
-    )
-
-
-def _finish_time_axis(figure: Figure, axes: Axes, result: Outcome) -> None:
-    axes.set_xlabel(_time_unit(result)[0])
-    handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=min(len(labels), 6))

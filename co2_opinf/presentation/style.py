@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
+from math import ceil
 from typing import Any, ParamSpec
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
-from co2_opinf.errors import SettingError
-from co2_opinf.verification.outcome import Outcome
+from co2_opinf.checks import printable
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = {
@@ -26,6 +26,7 @@ COLOURS = {
 OTHER_COLOUR = "#56B4E9"
 RUN_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
+_LETTERS_PER_INCH = 12
 _SETTINGS = {
     # Names and units come from users' files: a $ in them is not mathematics.
     "text.parse_math": False,
@@ -54,7 +55,7 @@ def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
 
 def new_figure(title: str, is_synthetic: bool, width: float, height: float) -> Figure:
     figure = Figure((width, height), layout="constrained")
-    figure.suptitle(("SYNTHETIC DATA. " if is_synthetic else "") + title)
+    figure.suptitle(("SYNTHETIC DATA. " if is_synthetic else "") + printable(title))
     return figure
 
 
@@ -64,24 +65,11 @@ def colour_of(name: str) -> str:
 
 def add_legend(figure: Figure | SubFigure, panels: Iterable[Axes]) -> None:
     """One legend below the figure, with each label of the `panels` once."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in panels:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    columns = max(1, min(len(entries), 100 // (8 + max(map(len, entries), default=0))))
-    figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
-
-
-def outcome_of(result: Any) -> Outcome:
-    return result if isinstance(result, Outcome) else result._experiment.outcome()
-
-
-def chosen_model(outcome: Outcome, method: str | None) -> str:
-    """`method`; by default the leading one that has a forecast."""
-    scored = [name for name in outcome.models if name not in outcome.failures]
-    name = method or next(iter([*outcome.contenders, *scored]), None)
-    if name not in outcome.models:
-        raise SettingError(
-            f"This result has no fitted method {name!r}. It has: {', '.join(outcome.models)}."
-        )
-    return str(name)
+    letters = sum(7 + len(label) for label in entries)
+    rows = ceil(letters / (_LETTERS_PER_INCH * figure.bbox.width / figure.dpi))
+    columns = ceil(len(entries) / rows)
+    figure.legend([*entries.values()], [*entries], loc="outside lower center", ncols=columns)

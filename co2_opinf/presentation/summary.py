@@ -1,14 +1,21 @@
 """An experiment in words and small tables, for the terminal and for the report."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 
+from co2_opinf.arrays import Flags, Ints
 from co2_opinf.checks import printable
-from co2_opinf.methods.anomaly.forecaster import Anomaly
+from co2_opinf.field.steps import on_clock, run_of
+from co2_opinf.methods.catalogue import REFERENCES
 from co2_opinf.model import settings_text
 from co2_opinf.oco2 import published
+from co2_opinf.presentation.subject import Subject
+from co2_opinf.presentation.wording import counted, duration, listed, number, percent
+from co2_opinf.training import gap_notes
 from co2_opinf.verification.comparison import CONFIDENCE, Comparison
 from co2_opinf.verification.outcome import Experiment, Outcome
 
@@ -27,29 +34,89 @@ class Section:
     notes: list[str] = field(default_factory=list)
 
 
-def sections(outcome: Outcome) -> list[Section]:
-    makers = (_scores, _published, _skill, _area_mean, _models, _data)
-    return [section for make in makers if (section := make(outcome))]
+def sections(subject: Subject) -> dict[str, Section]:
+    """Those that one variable has, by topic."""
+    outcome = subject.outcome
+    made = {
+        "scores": _scores(subject),
+        "published": _published(outcome),
+        "skill": _skill(outcome),
+        "area_mean": _area_mean(outcome),
+        "settings": _settings(outcome),
+        "data": _data(outcome),
+    }
+    return {topic: section for topic, section in made.items() if section}
+
+
+def design(experiment: Experiment) -> Section | None:
+    """What holds for all variables: runs, predictors, forcing and refits."""
+    inputs, outcome, notes = experiment.inputs, experiment.outcome(), []
+    if len(inputs.fields) > 1 and "anomaly" in outcome.models:
+        notes.append(
+            f"Variables: {', '.join(inputs.fields)}. 'anomaly' uses the past of all for each."
+        )
+    if inputs.runs:
+        labels = [str(label) for label in inputs.first.labels]
+        notes.append(
+            f"{counted(len(labels), 'run')} along {inputs.runs}: {listed(labels)}. Each method is "
+            "fitted to all of them at once, and steps and scores are of all together."
+        )
+    if inputs.predictors:
+        notes.append(
+            f"Predictors: {', '.join(inputs.predictors)}. Only 'anomaly' uses them, and only as "
+            "far as they are known at the start of a forecast."
+        )
+    if inputs.forcing:
+        users = [f"'{name}'" for name, own in outcome.models.items() if own.forcing]
+        notes.append(
+            f"Forcing: {', '.join(inputs.forcing)}. Its values in the test interval were given "
+            f"to {', '.join(users) or 'no method'}."
+        )
+    if experiment.refit and (refits := len(outcome.stages) - 1):
+        notes.append(
+            f"Refits: {refits:,}, one every {duration(outcome.frame.clock, experiment.refit)}, each "
+            "chosen and fitted on the past alone. A restarted forecast uses the latest; the one "
+            "long forecast and the settings are those of the first fit."
+        )
+    return Section("Experiment", notes=notes) if notes else None
+
+
+def verdicts(experiment: Experiment) -> list[str]:
+    """For each variable, how the leading model compares with the best reference."""
+    named = len(experiment.outcomes) > 1
+    found = [f"{name}: " * named + _verdict(own) for name, own in experiment.outcomes.items()]
+    if any(own.forcing for own in experiment.outcome().models.values()):
+        found.append(
+            "These scores are conditional on the true forcing: a real forecast, which has to "
+            "assume the forcing, has that error too."
+        )
+    return found
 
 
 def as_text(experiment: Experiment) -> str:
     """The whole summary, for a terminal."""
-    outcome = experiment.outcome()
-    blocks = [[SYNTHETIC_WARNING]] if outcome.frame.grid.is_synthetic else []
-    for section in sections(outcome):
-        widths = [max(map(len, column)) for column in zip(*section.table, strict=True)]
-        rows = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-            for row in section.table
-        ]
-        blocks.append(
-            [section.title, *(f"  {row}" for row in rows), *map(_indented, section.notes)]
-        )
-    blocks.append([fill(verdict(outcome), _WIDTH)])
+    subjects = Subject.all_of(experiment)
+    blocks = [[SYNTHETIC_WARNING]] if subjects[0].is_synthetic else []
+    for subject in subjects:
+        if len(subjects) > 1:
+            blocks.append([label := subject.frame.grid.label, "=" * len(label)])
+        blocks += map(_lines, sections(subject).values())
+    if shared := design(experiment):
+        blocks.append(_lines(shared))
+    blocks += [[fill(verdict, _WIDTH)] for verdict in verdicts(experiment)]
     return printable("\n\n".join("\n".join(block) for block in blocks))
 
 
-def verdict(outcome: Outcome) -> str:
+def _lines(section: Section) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*section.table, strict=True)]
+    rows = [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in section.table
+    ]
+    return [section.title, *(f"  {row}" for row in rows), *map(_indented, section.notes)]
+
+
+def _verdict(outcome: Outcome) -> str:
     """How the leading model compares with the best reference."""
     name = next(iter(outcome.contenders), "")
     overall = outcome.comparison(name)
@@ -57,7 +124,7 @@ def verdict(outcome: Outcome) -> str:
         rmse = outcome.scores["rmse"].dropna()
         if rmse.empty:
             return "No method gave a forecast of the test interval."
-        lowest = f"{_number(rmse.min())} {outcome.frame.grid.units}".rstrip()
+        lowest = f"{number(rmse.min())} {outcome.frame.grid.units}".rstrip()
         reason = "a model that does not diverge" if outcome.failures else "a model"
         return (
             f"The lowest test RMSE is that of '{rmse.idxmin()}', {lowest}. "
@@ -81,25 +148,27 @@ def verdict(outcome: Outcome) -> str:
         f"Over the test interval '{name}' is {standing}: "
         f"its RMSE is {overall.ratio:.2f} times as large ({interval})."
     )
-    wins = [str(lead) for lead, c in _by_lead(outcome, name).items() if c and c.is_better]
-    if wins:
-        leads = f"lead{'s' * (len(wins) > 1)} {', '.join(wins)}"
+    clock, by_lead = outcome.frame.clock, _by_lead(outcome, name)
+    if wins := [duration(clock, lead) for lead, c in by_lead.items() if c and c.is_better]:
+        leads = f"lead{'s' * (len(wins) > 1)} {listed(wins)}"
         text += f" Restarted from observed states, it wins at {leads}."
     return text
 
 
-def _scores(outcome: Outcome) -> Section:
-    steps = len(outcome.verification.steps)
-    table = [["method", "RMSE", "bias", "NRMSE"]]
+def _scores(subject: Subject) -> Section:
+    outcome, table = subject.outcome, [["method", "RMSE", "bias", "NRMSE"]]
     for name, row in outcome.scores.iterrows():
-        figures = [_number(row["rmse"]), _number(row["bias"]), _percent(row["nrmse"], 2)]
+        figures = [number(row["rmse"]), number(row["bias"]), percent(row["nrmse"], 2)]
         table.append(
             [str(name), *(["diverged", "-", "-"] if name in outcome.failures else figures)]
         )
     notes = [f"{name}: {reason}" for name, reason in outcome.failures.items()]
-    return Section(
-        f"One forecast of {outcome.frame.grid.label} over {steps:,} test steps", table, notes
+    steps = counted(len(outcome.verification.steps), "test step")
+    runs = f" of {len(subject.runs):,} runs" * (len(subject.runs) > 1)
+    title = (
+        f"One forecast{' per run' * bool(runs)} of {outcome.frame.grid.label} over {steps}{runs}"
     )
+    return Section(title, table, notes)
 
 
 def _published(outcome: Outcome) -> Section | None:
@@ -124,19 +193,19 @@ def _published(outcome: Outcome) -> Section | None:
             [
                 "this run",
                 str(len(model.forecaster.pod[1])),
-                *(_percent(value, 1) for value in ours),
+                *(percent(value, 1) for value in ours),
             ],
         ],
     )
 
 
 def _skill(outcome: Outcome) -> Section | None:
-    skill = outcome.skill
+    skill, clock = outcome.skill, outcome.frame.clock
     if skill.sizes["lead"] == 0:
         return None
-    table = [["lead", *map(str, skill["lead"].values)]]
+    table = [["lead", *(duration(clock, lead) for lead in skill["lead"].values)]]
     for name, rmse in zip(outcome.methods, skill["rmse"].values, strict=True):
-        table.append([name, *map(_number, rmse)])
+        table.append([name, *map(number, rmse)])
     notes = []
     if skill["rmse"].sel(model=[*outcome.models]).isnull().any():
         notes.append("A dash: some restart diverged by that lead.")
@@ -147,65 +216,84 @@ def _skill(outcome: Outcome) -> Section | None:
             [f"{name} / best ref.", *(f"{c.ratio:.2f}" if c else "-" for c in comparisons)]
         )
         table.append([f"  {CONFIDENCE:.0%} interval", *map(_interval, comparisons)])
+    if name:
+        correlations = skill["acc"].sel(model=name).values
+        table.append([f"{name} ACC", *("-" if np.isnan(c) else f"{c:z.2f}" for c in correlations)])
     if "anomaly" in outcome.models:
         own = skill.sel(model="anomaly")
-        table.append(["anomaly CRPS", *map(_number, own["crps"].values)])
-        table.append(["  90% band covers", *map(_percent, own["coverage"].values)])
+        table.append(["anomaly CRPS", *map(number, own["crps"].values)])
+        if references := [other for other in outcome.methods if other in REFERENCES]:
+            best = np.fmin.reduce(skill["crps"].sel(model=references).values)
+            table.append(["  best ref. CRPS", *map(number, best)])
+        table.append(["  90% band covers", *map(percent, own["coverage"].values)])
+        if cells := outcome.restarts.sampled_cells:
+            notes.append(f"CRPS and coverage are from a seeded sample of {cells:,} cells.")
     table.append(["forecasts", *map(str, skill["origins"].values)])
-    if cells := outcome.restarts.sampled_cells:
-        notes.append(f"CRPS and coverage are from a seeded sample of {cells:,} cells.")
-    step = outcome.frame.clock.step_label
-    return Section(
-        f"RMSE by lead, in steps of {step}, restarted from observed test states", table, notes
-    )
+    return Section("RMSE by lead, restarted from observed test states", table, notes)
 
 
-def _area_mean(outcome: Outcome) -> Section | None:
-    figures, clock = outcome.area_mean, outcome.frame.clock
+def _area_mean(outcome: Outcome) -> Section:
+    figures, frame = outcome.area_mean, outcome.frame
+    what = "Area mean" if frame.cells.size > 1 else "Growth and cycle"
     if figures.isna().all(axis=None):
-        return Section(
-            "Area mean", notes=["The test interval is too short to tell growth from season."]
-        )
-    per = "cycle" if clock.period else "year" if clock.calendar else "step"
+        return Section(what, notes=["The test interval is too short to tell growth from season."])
+    per = "cycle" if frame.clock.period else "year" if frame.clock.year else "step"
     table = [["", f"growth per {per}", "seasonal amplitude, peak to trough"]]
-    table += [[str(name), *map(_number, row)] for name, row in figures.iterrows()]
-    return Section(f"Area mean of {outcome.frame.grid.label} in the test interval", table)
+    table += [[str(name), *map(number, row)] for name, row in figures.iterrows()]
+    if figures["amplitude"].isna().all():
+        table = [row[:2] for row in table]
+    return Section(f"{what} of {frame.grid.label} in the test interval", table)
 
 
-def _models(outcome: Outcome) -> Section | None:
+def _settings(outcome: Outcome) -> Section | None:
     notes = []
-    for name, model in outcome.fitted.items():
-        facts = [f"{name}: {settings_text(model.settings)}."]
-        if model.forecaster.pod[1].size:
+    for name, own in outcome.fitted.items():
+        facts, energy = [f"{name}: {settings_text(own.settings)}."], own.forecaster.pod[1]
+        if energy.size:
             of = "the anomalies' variance" if name == "anomaly" else "the variance"
-            facts.append(
-                f"Energy kept: {model.forecaster.pod[1].sum():.2%} of {of}, {model.forecaster.pod[1][0]:.2%} in mode 1."
-            )
+            facts.append(f"Energy kept: {energy.sum():.2%} of {of}, {energy[0]:.2%} in mode 1.")
         if name in outcome.projection_error:
             facts.append(
-                f"Test RMSE of projection alone: {_number(outcome.projection_error[name])}."
+                f"Test RMSE of projection alone: {number(outcome.projection_error[name])}."
             )
-        if isinstance(model.forecaster, Anomaly):
-            times = model.forecaster.correlation_times()[:_DECAY_TIMES_SHOWN]
-            listed = ", ".join(f"{time:.3g}" for time in times)
-            facts.append(f"Decay times of the leading modes, in steps: {listed}.")
-        if model.settings:
+        if (times := own.forecaster.correlation_times()[:_DECAY_TIMES_SHOWN]).size:
+            facts.append(
+                "Decay times of the leading modes, in steps until a mode's autocorrelation falls "
+                f"to 1/e: {', '.join(map(number, times))}."
+            )
+        if own.settings:
             notes.append(" ".join(facts))
     return Section("Settings", notes=notes) if notes else None
 
 
 def _data(outcome: Outcome) -> Section:
-    record, frame, count = outcome.matrix.record, outcome.frame, outcome.train_count
-    grid, _steps = frame.grid, outcome.matrix.steps
-    shape = " x ".join(f"{size} {dim}" for dim, size in grid.sizes.items()) or "one series"
+    record, steps, count = outcome.matrix.record, outcome.matrix.steps, outcome.train_count
+    grid, clock, dates = outcome.frame.grid, outcome.frame.clock, on_clock(steps)
+    trained = dates <= outcome.stages[0].cut
+    tested = ~trained & np.isin(run_of(steps), run_of(outcome.training_mean.steps))
+
+    def date(rows: Flags, pick: Callable[[Ints], Any]) -> str:
+        return record.label(np.flatnonzero(rows)[pick(dates[rows])])
+
+    shape = " x ".join(f"{size} {dim}" for dim, size in grid.sizes.items())
     notes = [
-        f"{grid.label} on {shape}, from {record.origin}.",
-        f"Steps of {frame.clock.step_label}. Trained on {count:,} ({record.label(0)} to "
-        f"{record.label(count - 1)}), tested on {len(record) - count:,} (to {record.label(-1)}).",
-        f"Area weights from {grid.areas[1]}.",
+        f"{grid.label} {f'on {shape}' if shape else 'as one series'}, from {record.origin}.",
+        f"Steps of {clock.step_label}. Trained on {count:,} ({date(trained, np.argmin)} to "
+        f"{date(trained, np.argmax)}), tested on {tested.sum():,} (to {date(tested, np.argmax)}).",
     ]
-    notes += [n for own in [*outcome.fitted.values()][:1] for n in own.provenance["notes"]]
-    return Section("Data", notes=notes)
+    if grid.size > 1:
+        notes.append(f"Area weights from {grid.areas[1]}.")
+    # The models' notes on masked values and gaps are of training; these are of the whole record.
+    empty = count - len(outcome.training_mean.steps)
+    outdated = {
+        *record.select(np.flatnonzero(trained)).notes,
+        *gap_notes(clock, steps[trained], empty),
+    }
+    empty += int(tested.sum()) - len(outcome.verification.steps)
+    notes += [*record.notes, *gap_notes(clock, steps, empty)]
+    for own in outcome.fitted.values():
+        notes += [note for note in own.provenance["notes"] if note not in outdated]
+    return Section("Data", notes=[*dict.fromkeys(notes)])
 
 
 def _by_lead(outcome: Outcome, name: str) -> dict[int, Comparison | None]:
@@ -215,20 +303,6 @@ def _by_lead(outcome: Outcome, name: str) -> dict[int, Comparison | None]:
 def _interval(comparison: Comparison | None) -> str:
     known = comparison is not None and not np.isnan(comparison.low)
     return f"{comparison.low:.2f}-{comparison.high:.2f}" if comparison and known else "-"
-
-
-def _number(value: float) -> str:
-    return (
-        "-"
-        if np.isnan(value)
-        else f"{value:.0f}"
-        if 1000 <= abs(value) < 1e6
-        else f"{value:#.3g}".rstrip(".")
-    )
-
-
-def _percent(value: float, digits: int = 0) -> str:
-    return "-" if np.isnan(value) else f"{value:.{digits}%}"
 
 
 def _indented(note: str) -> str:

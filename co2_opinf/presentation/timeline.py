@@ -13,8 +13,6 @@ from co2_opinf.field.clock import Clock
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.steps import on_clock
 
-_MOST_TICKS = 6
-
 
 def places_of(clock: Clock, stamps: Floats) -> Floats:
     """Where `stamps` lie on a time axis: in years, or as they are if they are bare numbers."""
@@ -36,43 +34,52 @@ def draw_line(axes: Axes, times: Floats, values: Floats, numbers: Ints, **style:
 
 
 def draw_band(
-    axes: Axes, times: Floats, edges: Floats, numbers: Ints, colour: str, label: str
+    axes: Axes,
+    times: Floats,
+    edges: Floats,
+    numbers: Ints,
+    colour: str,
+    label: str,
+    alpha: float = 0.2,
 ) -> None:
     """A band between (2, k) `edges`, which breaks as a line does. A point on its own is a bar."""
-    axes.fill_between(*_broken(numbers, times, *edges), color=colour, alpha=0.2, lw=0, label=label)
+    axes.fill_between(
+        *_broken(numbers, times, *edges), color=colour, alpha=alpha, lw=0, label=label
+    )
     apart = np.pad(np.diff(numbers) != 1, 1, constant_values=True)
     if (alone := apart[1:] & apart[:-1]).any():
-        axes.vlines(times[alone], *edges[:, alone], color=colour, alpha=0.2, lw=8)
+        axes.vlines(times[alone], *edges[:, alone], color=colour, alpha=alpha, lw=8)
 
 
 def mark(axes: Axes, time: float, label: str) -> None:
     axes.axvline(time, color="0.5", linestyle=":", label=label)
 
 
-def label_time(axes: Axes, frame: Frame) -> None:
+def label_time(axes: Axes, frame: Frame, most_ticks: int = 6) -> None:
     """Name and tick the time axis, once all is drawn."""
     calendar, grid = frame.clock.calendar, frame.grid
     if calendar is None:
         units = grid.time_attrs.get("units")
         axes.set_xlabel(printable(grid.time_dim + (f" ({units})" if units else "")))
     elif np.ptp(axes.get_xlim()) > 4:
-        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(most_ticks + 2, integer=True, steps=[1, 2, 5, 10]))
         axes.set_xlabel("year")
     else:
-        stamps, labels = _dates(calendar, (np.array(axes.get_xlim()) - 1970) * calendar.year)
+        ends = (np.array(axes.get_xlim()) - 1970) * calendar.year
+        stamps, labels = _dates(calendar, ends, most_ticks)
         axes.set_xticks(places_of(frame.clock, stamps), labels)
         axes.set_xlabel("date")
 
 
-def _dates(calendar: Calendar, ends: Floats) -> tuple[Floats, list[str]]:
+def _dates(calendar: Calendar, ends: Floats, most: int) -> tuple[Floats, list[str]]:
     """A few round months, days or hours between two stamps, and their labels."""
     first, last = calendar.month_numbers(ends)
     if last - first > 3:
-        every = next(n for n in (1, 2, 3, 6, 12) if last - first <= n * _MOST_TICKS)
+        every = next(n for n in (1, 2, 3, 6, 12, 24, 48) if last - first <= n * most)
         months = np.arange(first // every + 1, last // every + 1) * every
         return calendar.month_starts(months), [f"{m // 12}-{m % 12 + 1:02}" for m in months]
-    lengths = (60, 600, 3600, DAY / 4, DAY, 2 * DAY, 7 * DAY, 14 * DAY, 28 * DAY)
-    length = next(n for n in lengths if np.ptp(ends) <= n * _MOST_TICKS)
+    lengths = (60, 600, 3600, DAY / 4, DAY, 2 * DAY, 7 * DAY, 14 * DAY, 28 * DAY, 70 * DAY)
+    length = next(n for n in lengths if np.ptp(ends) <= n * most)
     stamps = np.arange(ends[0] // length + 1, ends[1] // length + 1) * length
     return stamps, [label_of(stamp, calendar).replace(" ", "\n") for stamp in stamps]
 

@@ -3,15 +3,16 @@
 import numpy as np
 
 from co2_opinf.field.clock import Clock
+from co2_opinf.field.grid import Grid
 
 _METHODS = {
     "anomaly": (
         "Each cell's trend and cycle, plus departures from them that follow dynamics learnt by "
-        "Operator Inference. It alone gives probabilities."
+        "Operator Inference, a fit of equations to data. It alone gives probabilities."
     ),
     "paper": (
         "The published Operator Inference model: a quadratic differential equation for a few "
-        "patterns of the whole field."
+        "patterns of the whole field. Its one long forecast runs on from the start of training."
     ),
     "persistence": "A reference: the last observed value stays as it is.",
     "climatology": "A reference: each cell's mean and cycle in training.",
@@ -47,6 +48,11 @@ def duration(clock: Clock, steps: int) -> str:
         if unit == smaller and count >= 2 * ratio and count % ratio == 0:
             return counted(count / ratio, larger)
     return counted(round(count) if count > 10 and unit == "day" else count, unit)
+
+
+def in_units(grid: Grid) -> str:
+    """What follows the name of a quantity that has the field's units."""
+    return f" ({grid.units})" if grid.units else ""
 
 
 def number(value: float) -> str:

@@ -35,7 +35,7 @@ def test_the_report_needs_no_other_file_and_tells_the_whole_story(saved):
     result, folder = saved
     page = Page((folder / "report.html").read_text())
     links = [attrs[name] for _, attrs in page.tags for name in ("src", "href") if name in attrs]
-    assert len(links) == len(list(folder.glob("*.png"))) == 7
+    assert len(links) == len(list(folder.glob("*.png"))) == 10
     assert all(link.startswith("data:image/png") for link in links)
     rmse = f"{result.scores['rmse']['anomaly']:.3f}"
     for text in (

@@ -42,6 +42,9 @@ class Canvas:
         grid = frame.grid
         plane = _projected(grid)
         globe = [] if plane else _geographic(grid)
+        if globe and globe[0].dims == globe[1].dims and globe[0].ndim == 1:
+            # Stations make a map only if there are many.
+            globe = globe if globe[0].size > _FEW_STATIONS else []
         drawn = plane or globe or _longest(grid)
         shown = {dim for coord in drawn for dim in coord.dims}
         kept = xr.Variable(grid.space_dims, frame.columns.reshape(grid.shape) >= 0)

@@ -29,6 +29,7 @@ from co2_opinf.presentation.timeline import (
     places_of,
     times_of,
 )
+from co2_opinf.presentation.wording import date_of
 from co2_opinf.reading.opening import Source
 
 _ALL = slice(None)
@@ -82,7 +83,8 @@ def plot_forecast(
         parts.append(_Series(outlook, name, own, canvas))
         if question.region is None and not canvas.is_few_series:
             parts.append(ForecastMaps(own, canvas, contents.runs or "run"))
-    title = f"Forecast by '{contents.method}' from {contents.clock.label(outlook.end)}"
+    start = date_of(contents.clock, contents.clock.stamps(np.array([outlook.end]))[0])
+    title = f"Forecast by '{contents.method}' from {start}"
     if len(runs) < len(outlook.starts):
         title += f", for the first {len(runs)} of {len(outlook.starts):,} runs"
     heights = [part.height for part in parts]
@@ -272,7 +274,7 @@ class _Series:
     @cached_property
     def _forecast_times(self) -> tuple[Floats, Ints]:
         targets = self._first.targets
-        times, _, numbers = self._along_time(targets, targets[:, None])
+        times, _, numbers = self._along_time(targets, np.zeros((len(targets), 1)))
         return times, numbers
 
     def _of_run(self, run: Any) -> str:

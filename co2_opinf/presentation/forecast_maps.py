@@ -10,13 +10,12 @@ from matplotlib.figure import SubFigure
 
 from co2_opinf.arrays import Floats
 from co2_opinf.checks import printable
-from co2_opinf.field.calendar import label_of
 from co2_opinf.field.steps import evenly_spaced
-from co2_opinf.forecasting.question import Answer, Question
+from co2_opinf.forecasting.question import Answer
 from co2_opinf.methods.marginal import BAND
 from co2_opinf.presentation.canvas import Canvas, colour_scale
 from co2_opinf.presentation.style import RUN_COLOURS, add_legend
-from co2_opinf.presentation.wording import in_units
+from co2_opinf.presentation.wording import date_of, in_units
 
 _MOST_COLUMNS, _MEMBERS_SHOWN, _QUANTILES_SHOWN = 3, 2, 3
 _ODDS = {"below normal": "Blues", "normal": "Greys", "above normal": "Oranges"}
@@ -24,9 +23,8 @@ _ODDS = {"below normal": "Blues", "normal": "Greys", "above normal": "Oranges"}
 
 def asked(answer: Answer, **options: Any) -> Answer:
     """The same forecast's mean, or whatever else the `options` ask of it."""
-    plain = {"quantiles": None, "members": None, "terciles": False}
-    question: Question = replace(answer.question, **plain | options)
-    return replace(answer, question=question)
+    plain: dict[str, Any] = {"quantiles": None, "members": None, "terciles": False}
+    return replace(answer, question=replace(answer.question, **plain | options))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +78,8 @@ class ForecastMaps:
         stamps, period = first.periods.stamps, first.question.mean_over
 
         def date(index: int) -> str:
-            return f"{period} from " * bool(period) + label_of(
-                stamps[index], self.canvas.frame.clock.calendar
+            return f"{period} from " * bool(period) + date_of(
+                self.canvas.frame.clock, stamps[index]
             )
 
         if len(self.answers) == 1:

@@ -14,7 +14,7 @@ from co2_opinf.oco2.published import MAP_TEST_DAY
 from co2_opinf.presentation.canvas import DIVERGING, Canvas, centred_scale, colour_scale
 from co2_opinf.presentation.style import add_legend, colour_of, new_figure, styled
 from co2_opinf.presentation.subject import Subject
-from co2_opinf.presentation.wording import duration, in_units
+from co2_opinf.presentation.wording import date_of, duration, in_units
 
 _MODES_SHOWN = 5
 
@@ -34,9 +34,9 @@ def draw_maps(subject: Subject, methods: list[str], steps: list[int], *, anomali
     figure = new_figure(title, subject.is_synthetic, 11, 0.4 + height * len(steps))
     for step, space in zip(steps, figure.subfigures(len(steps), squeeze=False).flat, strict=True):
         target = subject.test_steps[step - 1 : step]
-        date = int(on_clock(target)[0])
-        lead = duration(frame.clock, date - subject.outcome.stages[0].cut)
-        when = f"{frame.clock.label(date)}: test step {step}, {lead} after training ends"
+        date = date_of(frame.clock, frame.clock.stamps(on_clock(target))[0])
+        lead = duration(frame.clock, on_clock(target)[0] - subject.outcome.stages[0].cut)
+        when = f"{date}: test step {step}, {lead} after training ends"
         space.suptitle(when, fontsize="medium", fontweight="bold")
         fields = _fields(subject, methods, target, anomalies)
         values = {name: canvas.values(own) for name, own in fields.items()}

@@ -52,9 +52,7 @@ def design(experiment: Experiment) -> Section | None:
     """What holds for all variables: runs, predictors, forcing and refits."""
     inputs, outcome, notes = experiment.inputs, experiment.outcome(), []
     if len(inputs.fields) > 1 and "anomaly" in outcome.models:
-        notes.append(
-            f"Variables: {', '.join(inputs.fields)}. 'anomaly' uses the past of all for each."
-        )
+        notes.append(f"Variables: {', '.join(inputs.fields)}. 'anomaly' draws on all for each.")
     if inputs.runs:
         labels = [str(label) for label in inputs.first.labels]
         notes.append(
@@ -73,10 +71,11 @@ def design(experiment: Experiment) -> Section | None:
             f"to {', '.join(users) or 'no method'}."
         )
     if experiment.refit and (refits := len(outcome.stages) - 1):
+        every = duration(outcome.frame.clock, experiment.refit)
         notes.append(
-            f"Refits: {refits:,}, one every {duration(outcome.frame.clock, experiment.refit)}, each "
-            "chosen and fitted on the past alone. A restarted forecast uses the latest; the one "
-            "long forecast and the settings are those of the first fit."
+            f"Refits: {refits:,}, one every {every}, each chosen and fitted on the past alone. "
+            "A restarted forecast uses the latest; the one long forecast and the settings are "
+            "those of the first fit."
         )
     return Section("Experiment", notes=notes) if notes else None
 
@@ -249,10 +248,11 @@ def _settings(outcome: Outcome) -> Section | None:
     notes = []
     for name, own in outcome.fitted.items():
         facts, energy = [f"{name}: {settings_text(own.settings)}."], own.forecaster.pod[1]
-        if energy.size:
+        is_reduced = outcome.frame.cells.size > 1
+        if energy.size and is_reduced:
             of = "the anomalies' variance" if name == "anomaly" else "the variance"
             facts.append(f"Energy kept: {energy.sum():.2%} of {of}, {energy[0]:.2%} in mode 1.")
-        if name in outcome.projection_error:
+        if name in outcome.projection_error and is_reduced:
             facts.append(
                 f"Test RMSE of projection alone: {number(outcome.projection_error[name])}."
             )

@@ -43,9 +43,8 @@ def draw_band(
     alpha: float = 0.2,
 ) -> None:
     """A band between (2, k) `edges`, which breaks as a line does. A point on its own is a bar."""
-    axes.fill_between(
-        *_broken(numbers, times, *edges), color=colour, alpha=alpha, lw=0, label=label
-    )
+    x, low, high = _broken(numbers, times, *edges)
+    axes.fill_between(x, low, high, color=colour, alpha=alpha, lw=0, label=label)
     apart = np.pad(np.diff(numbers) != 1, 1, constant_values=True)
     if (alone := apart[1:] & apart[:-1]).any():
         axes.vlines(times[alone], *edges[:, alone], color=colour, alpha=alpha, lw=8)

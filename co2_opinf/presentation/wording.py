@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from co2_opinf.field.calendar import DAY, label_of
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.grid import Grid
 
@@ -50,9 +51,15 @@ def duration(clock: Clock, steps: int) -> str:
     return counted(round(count) if count > 10 and unit == "day" else count, unit)
 
 
+def date_of(clock: Clock, stamp: float) -> str:
+    """With the time of day only if the steps are shorter than a day."""
+    label = label_of(stamp, clock.calendar)
+    return label.split()[0] if clock.step_length >= DAY else label
+
+
 def in_units(grid: Grid) -> str:
     """What follows the name of a quantity that has the field's units."""
-    return f" ({grid.units})" if grid.units else ""
+    return f" ({grid.units})" if grid.units not in ("", "1") else ""
 
 
 def number(value: float) -> str:

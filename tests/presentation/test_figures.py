@@ -1,7 +1,9 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from matplotlib.collections import QuadMesh
 from samples import area_weights, climate
 
@@ -79,3 +81,81 @@ def test_coastlines_are_drawn_only_from_a_file_that_is_at_hand(tmp_path, monkeyp
         coast.line([[(-80, 10), (-70, 20)]])
     lines = plot_maps(result).axes[0].lines
     assert [280, 10] in [line.get_xydata()[0].tolist() for line in lines]
+
+
+def drawn(axes):
+    return axes.findobj(QuadMesh)[0]
+
+
+def line(axes, label):
+    return next(each.get_xydata() for each in axes.lines if each.get_label() == label)
+
+
+def test_anomaly_maps_leave_out_the_training_climatology():
+    result = co2_opinf.run_experiment(FIELD, methods=["trend"], train=36)
+    axes = plot_maps(result, "trend", 3, anomalies=True).axes
+    forecast = result.models["trend"].forecast(3)[-1]
+    usual = forecast - result.models["trend"].forecast(3, anomalies=True)[-1]
+    np.testing.assert_allclose(drawn(axes[0]).get_array(), FIELD[38] - usual, atol=1e-9)
+    np.testing.assert_allclose(drawn(axes[1]).get_array(), forecast - usual, atol=1e-9)
+
+
+def test_radians_are_drawn_as_degrees():
+    angles = {n: (n, np.radians(FIELD[n].values), {"units": "radians"}) for n in ("lat", "lon")}
+    result = co2_opinf.run_experiment(FIELD.assign_coords(angles), methods=["trend"])
+    axes = plot_maps(result).axes[0]
+    np.testing.assert_allclose(drawn(axes).get_coordinates()[0, :, 0], np.arange(-37.5, 340, 75))
+    assert axes.get_ylabel() == "lat (degrees north)"
+
+
+def test_a_projected_grid_is_drawn_in_its_own_coordinates():
+    metres = {"x": np.arange(5) * 1e3, "y": np.arange(4) * 1e3}
+    field = curvilinear(FIELD).assign_coords({n: (n, v, {"units": "m"}) for n, v in metres.items()})
+    result = co2_opinf.run_experiment(field.transpose("x", "time", "y"), methods=["trend"])
+    axes = plot_maps(result).axes[0]
+    np.testing.assert_allclose(drawn(axes).get_array(), FIELD[-1])
+    assert (axes.get_xlabel(), axes.get_xlim()) == ("x (m)", (-500, 4500))
+
+
+def test_a_few_stations_get_time_plots_and_bars():
+    stations = FIELD.stack(station=["lat", "lon"]).reset_index("station")[:, [0, 7, 19]]
+    result = co2_opinf.run_experiment(stations, settings=QUICK, train=36)
+    panels = plot_maps(result).axes
+    forecast = result.models["anomaly"].forecast(12)
+    np.testing.assert_allclose([line(axes, "anomaly")[:, 1] for axes in panels], forecast.T)
+    np.testing.assert_allclose(line(panels[1], "data")[-12:, 1], stations[-12:, 1])
+    assert panels[2].get_title() == "lat = 75 degrees north, lon = 300 degrees east"
+    assert len(plot_modes(result).axes[0].patches) == 3
+
+
+def test_runs_and_variables_share_the_time_axis_and_have_their_own_values():
+    runs = xr.concat([FIELD, climate(48, seed=1)], pd.Index(["x", "y"], name="member"))
+    result = co2_opinf.run_experiment(
+        xr.Dataset({"a": runs, "b": -runs}),
+        variable=["a", "b"],
+        runs="member",
+        train=36,
+        settings=QUICK,
+    )
+    forecast = result.models["anomaly"].forecast(12)["b"]
+    second = plot_area_mean(result, variable="b").axes[1]
+    means = forecast[1].weighted(area_weights(FIELD)).mean(["lat", "lon"])
+    np.testing.assert_allclose(line(second, "anomaly")[:, 1], means)
+    assert second.get_title() == "member = y"
+    for axes in (second, *plot_latent(result, variable="b").axes):
+        assert 1999 < axes.get_xlim()[0] < axes.get_xlim()[1] < 2005
+    data, ours = plot_maps(result, variable="b").axes[:2]
+    np.testing.assert_allclose(drawn(data).get_array(), -FIELD[-1])
+    np.testing.assert_allclose(drawn(ours).get_array(), forecast[0, -1])
+    assert "b (K)" in plot_modes(result.models["paper"], variable="b").get_suptitle()
+    with pytest.raises(co2_opinf.SettingError, match="a, b"):
+        plot_skill(result, variable="c")
+
+
+def test_the_papers_latent_line_is_its_one_unbroken_run():
+    result = co2_opinf.run_experiment(FIELD, methods=["paper"], train=36)
+    rom, times = result.models["paper"].rom, np.arange(48) / 12
+    states = rom.encode(rom.predict(FIELD[0].values.ravel(), times, rtol=1e-9, atol=1e-12))
+    np.testing.assert_allclose(
+        line(plot_latent(result).axes[0], "paper")[:, 1], states[0], atol=1e-3
+    )

@@ -1,4 +1,5 @@
 import csv
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -8,6 +9,8 @@ import xarray as xr
 from samples import climate
 
 import co2_opinf
+from co2_opinf.methods.catalogue import METHODS
+from co2_opinf.presentation.wording import method_line
 
 NAME, UNITS = "x<script>alert(1)<img src=x>", '=SUM(1) $\\bad{$ "><b>\x1b[2J'
 
@@ -99,3 +102,24 @@ def test_the_verdict(field, methods, expected):
     period = None if "time" in field.coords else 3
     summary = co2_opinf.run_experiment(field, methods=methods, period=period).summary()
     assert expected in " ".join(summary.split())
+
+
+def test_every_method_has_a_line_and_every_figure_a_caption(saved):
+    result, folder = saved
+    tags = [tag for tag, _ in Page((folder / "report.html").read_text()).tags]
+    assert tags.count("dd") == len(result.scores) and tags.count("figcaption") == tags.count("img")
+    assert not {method_line(name) for name in METHODS} & {method_line("mine")}
+
+
+def test_several_variables_get_their_own_safe_files_whatever_they_are_called(tmp_path):
+    names = ["../T", "../t", "温度", "湿度"]
+    data = xr.Dataset({name: climate(36, seed=seed)[:, 0, 0] for seed, name in enumerate(names)})
+    result = co2_opinf.run_experiment(data, variable=names, methods=["trend"])
+    page = Page(result.save(tmp_path).read_text("utf-8"))
+    files = [path.name for path in tmp_path.glob("*.png")]
+    assert len({name.lower() for name in files}) == 3 * len(names)
+    assert all(re.fullmatch(r"[a-z][A-Za-z0-9_]*\.png", name) for name in files)
+    table = pd.read_csv(tmp_path / "scores.csv", index_col=["variable", "method"])
+    np.testing.assert_allclose(table["rmse"][result.scores.index], result.scores["rmse"])
+    for name in names:
+        assert f"Results for {name}" in page.text and f"{name}: The lowest" in result.summary()

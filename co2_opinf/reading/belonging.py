@@ -17,13 +17,12 @@ from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.reading.parts import UNNAMED, array_part
 from co2_opinf.reading.record import Record
 from co2_opinf.reading.selection import Selection
-from co2_opinf.reading.sentinels import ZERO_CELSIUS
+from co2_opinf.reading.sentinels import TEMPERATURE_UNITS, ZERO_CELSIUS
 
 _NO_NAME = {UNNAMED, "__xarray_dataarray_variable__"}
 _SCENARIO_ATTRIBUTES = ("experiment_id", "scenario")
 _RUN_ATTRIBUTES = ("source_id", "model_id", "driving_model_id", "variant_label", "realization")
 _PAST = re.compile("hist|20c|obs", re.IGNORECASE)
-_TEMPERATURE_UNITS = re.compile(r"(deg(rees?)?[ _]?|°)?(k|kelvin|c|celsius)", re.IGNORECASE)
 _PROBED_FILES, _PROBED_VALUES = 64, 2**24
 # No field grows so much from one file to the next; a change of units, as from hPa to Pa, does.
 _UNLIKE_FACTOR = 50
@@ -87,7 +86,7 @@ def require_one_run(record: Record, attrs: Sequence[Mapping[Any, Any]]) -> None:
 def require_one_unit(record: Record, units: list[str]) -> None:
     """Refuse a file whose values show other units than the rest; `units` are what each states."""
     (screen,) = record.screens
-    is_temperature = any(map(_TEMPERATURE_UNITS.fullmatch, set(units)))
+    is_temperature = any(map(TEMPERATURE_UNITS.fullmatch, set(units)))
     if all(units) and not is_temperature:
         return
     owners = screen.reader_of[record.row_in_screen]

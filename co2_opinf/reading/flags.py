@@ -9,6 +9,8 @@ import numpy as np
 import xarray as xr
 from netCDF4 import default_fillvals
 
+from co2_opinf.arrays import Flags, Floats
+
 _CONVENTIONAL_FILLS = (float(default_fillvals["f4"]), 1e20)
 _FLAG_ATTRIBUTE = re.compile(
     r"(f|code)?(fill|miss(ing)?|nodata|bad|undef(ined)?|null)(data)?(val(ue)?s?|flag|code)?"
@@ -25,6 +27,10 @@ class Flag:
     low: float
     high: float
     note: str | None
+
+    def matches(self, values: Floats) -> Flags:
+        with np.errstate(over="ignore"):
+            return (values >= self.low) & (values <= self.high)
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,10 @@ class Declared:
     packing: Packing
     flags: tuple[Flag, ...]
     valid: tuple[float, float] | None
+
+    @property
+    def fill_values(self) -> set[Flag]:
+        return {flag for flag in self.flags if flag.note is None}
 
     @classmethod
     def of(

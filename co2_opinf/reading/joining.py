@@ -19,7 +19,7 @@ from co2_opinf.reading.flags import Declared
 from co2_opinf.reading.parts import ARRAY_LABEL, Part, array_part
 from co2_opinf.reading.readers import ArrayReader, Reader
 from co2_opinf.reading.record import Record
-from co2_opinf.reading.screening import Masked, Screen
+from co2_opinf.reading.screening import Findings, Screen
 from co2_opinf.reading.selection import Selection
 from co2_opinf.writing import SYNTHETIC_ATTRIBUTE
 
@@ -99,7 +99,7 @@ def join(origins: list[Origin], name: Hashable, selection: Selection, onto: Grid
         reader_of,
         row_in_reader,
         selection.finds_flags,
-        Masked(len(order)),
+        Findings(len(order)),
     )
     record = _without_repeats(Record.of(screen))
     if len(parts) > 1:

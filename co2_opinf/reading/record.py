@@ -84,7 +84,7 @@ class Record:
         firsts: dict[str, float] = {}
         for number, screen in enumerate(self.screens):
             rows = self.row_in_screen[self.screen_of == number]
-            for note, counts in screen.masked.counts().items():
+            for note, counts in screen.findings.counts().items():
                 if (hit := rows[counts[rows] > 0]).size:
                     totals[note] += int(counts[hit].sum())
                     firsts[note] = min(screen.stamps[hit].min(), firsts.get(note, np.inf))

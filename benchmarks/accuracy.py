@@ -22,7 +22,8 @@ __all__ = ["table"]
 def unseen(data, method="anomaly"):
     """Records that were set aside
 
-    They were not scored while the present method was designed.
+    They were not scored while the present method was designed, though those of the first table
+    were in view for its predecessor.
     """
     experiments.against_references(data, records.FURTHER_CASES, method)
     experiments.against_references(data, records.FRESH_CASES, method)

@@ -147,8 +147,8 @@ def _false_claims(trial):
 def noise(data):
     """Skill claimed on noise
 
-    How often the verdict has `anomaly` beat the references on 20 years of synthetic monthly noise,
-    which nothing can forecast better than they. The test's level allows 2.5%.
+    How often the verdict has `anomaly` beat the references on 20 years of synthetic monthly noise.
+    Every such claim is false, and the test's level allows 2.5% of them.
     """
     trials = list(product(("white noise", "random walk"), (1, 20)))
     counts = _in_parallel(_false_claims, trials)

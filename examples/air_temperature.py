@@ -1,4 +1,4 @@
-"""All six methods on a real field: a Met Office model's yearly temperature, 1860 to 2099.
+"""Every method on a real field: a Met Office model's yearly temperature, 1860 to 2099.
 
 Needs the sample data: pip install ".[examples]"
 """

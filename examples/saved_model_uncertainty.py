@@ -1,4 +1,4 @@
-"""Fit, save, load, and forecast with uncertainty: sea surface temperature near the equator.
+"""Fit, save, load, and forecast with uncertainty: a Met Office model's yearly temperature.
 
 Needs the sample data: pip install ".[examples]"
 """
@@ -9,19 +9,20 @@ import iris_sample_data
 
 import co2_opinf
 
-co2_opinf.fit(Path(iris_sample_data.path) / "ostia_monthly.nc").save("results/sst_model.nc")
+source = Path(iris_sample_data.path) / "A1B_north_america.nc"
+co2_opinf.fit(source, end="2029-12").save("results/temperature_model.nc")
 
-model = co2_opinf.load_model("results/sst_model.nc")
+model = co2_opinf.load_model("results/temperature_model.nc")
 print(model)
 
-band = model.forecast(steps=6, quantiles=[0.05, 0.5, 0.95])
-print("\nOne place in the central Pacific, in K:")
-print(band.sel(latitude=0, longitude=210, method="nearest").to_pandas().T.round(2))
+plains = {"latitude": (35, 50), "longitude": (-105, -95)}
+band = model.forecast(10, region=plains, quantiles=[0.05, 0.5, 0.95])
+print("\nThe Great Plains, in K:")
+print(band.to_pandas().T.round(2))
 
-# Quantiles of cells do not add up to those of a region. Members do.
-members = model.forecast(steps=6, members=200, seed=0)
-region = members.sel(longitude=slice(190, 240)).mean(["latitude", "longitude", "time"])
-low, high = region.quantile([0.05, 0.95]).values
-print(f"\nHalf-year mean of the Nino 3.4 region: {low:.2f} to {high:.2f} K (90%)")
+# Members are whole paths, so they answer questions that span several years.
+members = model.forecast(10, region=plains, members=500, anomalies=True)
+low, high = members.max("time").quantile([0.05, 0.95]).values
+print(f"\nThe decade's hottest year is {low:.1f} to {high:.1f} K above the training climate (90%)")
 
-model.write_forecast(band, "results/sst_forecast.nc")
+model.write_forecast(model.forecast(10, terciles=True), "results/temperature_odds.nc")

@@ -1,17 +1,26 @@
-"""The examples, the notebook and the docs' Python run as they are written."""
+"""The examples, the notebook and the docs' Python and recipes run as they are written."""
 
 import ast
 import re
 import runpy
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import nbclient
 import nbformat
+import pandas as pd
 import pytest
+import xarray as xr
+from click.testing import CliRunner
 from samples import climate
+
+from co2_opinf.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RECIPES = ROOT / "docs" / "recipes.md"
 # A part imports only from those before it.
 LAYERS = [
     "errors arrays checks dates parallel progress locks marks writing",
@@ -29,8 +38,30 @@ LAYERS = [
 ]
 
 
-def snippets(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def snippets(text, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def recipe(heading):
+    return RECIPES.read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+
+
+def follow(text):
+    """Run a recipe's commands, and then its Python, whose names are returned."""
+    for line in "".join(snippets(text, "sh")).replace("\\\n", "").splitlines():
+        program, *arguments = shlex.split(line)
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+        assert (program, result.exit_code) == ("co2-opinf", 0), result.output
+    names = {}
+    exec(compile("\n".join(snippets(text)), RECIPES.name, "exec"), names)
+    return names
+
+
+@pytest.fixture
+def recipe_files(real_data, tmp_path):
+    for folder in ("co2", "series", "seasonal", "scenarios"):
+        for file in (real_data / folder).iterdir():
+            (tmp_path / file.name).symlink_to(file)
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +75,9 @@ def scratch(tmp_path, monkeypatch):
         ("reproduce_paper", "over 12 test steps"),
         ("stock_opinf_rom", "Energy in 5 modes"),
         ("air_temperature", "over 50 test steps"),
-        ("saved_model_uncertainty", "Half-year mean"),
+        ("saved_model_uncertainty", "The decade's hottest year"),
+        ("co2_outlook", "SYNTHETIC data. The mean of 2025"),
+        ("unseen_scenario", "Global mean in 2100"),
     ],
 )
 def test_example(name, expected, earthdata, monkeypatch, capsys):
@@ -58,15 +91,69 @@ def test_the_notebook_is_stored_without_outputs_and_runs():
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs for cell in code)
     nbclient.NotebookClient(notebook, timeout=300).execute()
-    assert sum("image/png" in out.get("data", {}) for cell in code for out in cell.outputs) == 4
+    assert sum("image/png" in out.get("data", {}) for cell in code for out in cell.outputs) == 5
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if snippets(p)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if p != RECIPES and snippets(p.read_text())], ids=lambda p: p.name
+)
 def test_the_python_of_a_page_runs(page, earthdata):
     climate(180).to_netcdf("sst.nc")
     names = {}
-    exec(compile("\n".join(snippets(page)), page.name, "exec"), names)
+    exec(compile("\n".join(snippets(page.read_text())), page.name, "exec"), names)
     assert "co2_opinf" in names
+
+
+def test_the_outlook_recipe_agrees_with_the_records(recipe_files):
+    low, _, high = follow(recipe("An outlook"))["rise"].values.ravel()
+    yearly = pd.read_csv("co2_mm_mlo.csv", comment="#").groupby("year")["average"].mean()
+    assert low < yearly[2025] - yearly[2024] < high < low + 2
+
+    last = xr.load_dataset("noaa_mbl_co2.nc")["co2"].sel(time="2024", lat=slice(30, 60)).mean()
+    outlook = xr.load_dataset("outlook.nc")["co2"]
+    assert outlook["time"].dt.year.values.tolist() == [2025]
+    assert 1.5 < (outlook.sel(quantile=0.5) - last).item() < 4
+
+
+def test_the_seasonal_recipe_finds_el_nino_and_the_wet_summer_of_2010(recipe_files):
+    # Two fits take the same path as twenty.
+    skill = follow(recipe("A seasonal forecast").replace("refit=12", "refit=120"))["skill"]
+    correlation = skill["acc"].sel(model="anomaly")
+    assert correlation.sizes == {"lead": 5, "month": 12}
+    assert correlation.sel(lead=1).min() > 0.7
+
+    odds = xr.load_dataset("odds.nc")["pr"].mean(["time", "lat", "lon"]).values
+    assert odds.sum() == pytest.approx(1)
+    assert odds[2] > odds[0]
+    assert Path("odds.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_scenario_recipe_comes_near_the_unseen_runs(recipe_files):
+    names = follow(recipe("A scenario"))
+    errors = xr.load_dataset("tas_ssp126.nc")["tas"].values - names["ipsl"]("ssp126", 1).values
+    assert abs(errors[-20:].mean()) < 0.5
+    median = names["ppm"].sel(quantile=0.5).values
+    assert median == pytest.approx(names["asked"]["co2"]["2015":].values, rel=0.1)
+
+
+def test_the_cron_job_forecasts_from_the_newest_month(home, monkeypatch):
+    (home / "outlook").mkdir()
+    monkeypatch.chdir(home / "outlook")
+    made_up = climate(time=pd.date_range("2015-04", periods=120, freq="MS"))[:, 0, 0].to_series()
+    columns = {"year": made_up.index.year, "month": made_up.index.month, "average": made_up}
+    pd.DataFrame(columns).to_csv("co2_mm_mlo.csv", index=False)
+    program = home / "venv" / "bin" / "co2-opinf"
+    program.parent.mkdir(parents=True)
+    program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m co2_opinf "$@"\n')
+    program.chmod(0o755)
+
+    text = recipe("A monthly update")
+    follow(text.split("Then,")[0])
+    Path("update.sh").write_text(snippets(text, "sh")[-1])
+    command = snippets(text, "crontab")[0].split(maxsplit=5)[-1]
+    subprocess.run(command, shell=True, check=True, cwd=home)
+    assert "2025-04-01 to 2026-03-01" in Path("update.log").read_text()
+    assert xr.load_dataset("latest.nc")["average"].sizes == {"quantile": 3, "time": 12}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

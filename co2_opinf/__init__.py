@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from co2_opinf.experiment.running import run_experiment
     from co2_opinf.fitting import fit
     from co2_opinf.model import Model, load_model
+    from co2_opinf.oco2.cache import load_oco2
     from co2_opinf.oco2.synthetic import synthetic_xco2, write_granules
     from co2_opinf.opinf_parts.basis import StreamingPODBasis
     from co2_opinf.opinf_parts.scaler import MinMaxCenterScaler
@@ -32,14 +33,14 @@ if TYPE_CHECKING:
         plot_modes,
         plot_skill,
     )
-    from co2_opinf.reading.fields import load_oco2, open_field
+    from co2_opinf.reading.fields import open_field
 
 __version__ = "0.1.0"
 
 # Each name is imported on first use: the libraries behind them take seconds to load.
 _HOMES = {
     "run_experiment": "experiment.running",
-    "load_oco2": "reading.fields",
+    "load_oco2": "oco2.cache",
     "open_field": "reading.fields",
     "fit": "fitting",
     "Model": "model",

@@ -158,11 +158,11 @@ def _download(
     progress: bool | None,
     check: Callable[[Clock, Ints], object],
 ) -> Source:
-    from co2_opinf.oco2.cache import fetch_granules, record_days
+    from co2_opinf.oco2.cache import fetch_source, record_days
 
     for name in names:
         one_of("variable", name or VARIABLE, (VARIABLE, PRECISION_VARIABLE))
     stamps, calendar = read_stamps(xr.DataArray(record_days(start, end)), "the OCO-2 record")
     check_length(len(stamps))
     check(*infer_clock(stamps, calendar))
-    return fetch_granules(start, end, progress=progress)
+    return fetch_source(start, end, progress=progress, meanwhile=import_opinf)

@@ -2,9 +2,11 @@
 
 import calendar
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pooch
 
@@ -14,8 +16,14 @@ from co2_opinf.oco2 import gaps
 from co2_opinf.oco2.earthdata import archive_url
 from co2_opinf.oco2.fetching import download, remove_leftovers
 from co2_opinf.oco2.granules import PAPER_END, PAPER_START, Granule, granule_name
-from co2_opinf.oco2.integrity import sound_granule
+from co2_opinf.oco2.integrity import sound_granules
+from co2_opinf.oco2.scanning import FILES_PER_HELPER, Scan
+from co2_opinf.parallel import InHelpers
 from co2_opinf.progress import announce
+from co2_opinf.reading.finding import Files
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 RECORD_START, RECORD_END = datetime(2015, 1, 1), datetime(2022, 2, 28)
 
@@ -26,6 +34,39 @@ def cache_folder() -> Path:
     return Path(chosen or pooch.os_cache("co2_opinf")).expanduser().absolute()
 
 
+def load_oco2(
+    start: object = None, end: object = None, *, progress: bool | None = None
+) -> "xr.DataArray":
+    """NASA's OCO-2 GEOS daily XCO2 in ppm, downloaded into the cache as far as it is not there.
+
+    Parameters
+    ----------
+    start, end : str
+        First and last month or day. By default, the paper's 2,495 days (8.4 GB).
+
+    Raises
+    ------
+    co2_opinf.Error
+        If the login or the download fails, or the dates lie outside the record.
+    """
+    from co2_opinf.reading.fields import open_field
+
+    return open_field(fetch_source(start, end, progress=progress))
+
+
+def fetch_source(
+    start: object,
+    end: object,
+    *,
+    progress: bool | None,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> Files:
+    """The files of `fetch_headers`, which need no second scan."""
+    headers = fetch_headers(start, end, progress=progress, meanwhile=meanwhile)
+    paths = [header.path for header in headers]
+    return Files(paths, Scan(paths, headers))
+
+
 def fetch_granules(
     start: object = None, end: object = None, *, progress: bool | None = None
 ) -> list[Path]:
@@ -34,7 +75,11 @@ def fetch_granules(
 
 
 def fetch_headers(
-    start: object = None, end: object = None, *, progress: bool | None = None
+    start: object = None,
+    end: object = None,
+    *,
+    progress: bool | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> list[Granule]:
     """The checked daily granules from `start` to `end`, downloading those that the cache lacks.
 
@@ -46,6 +91,8 @@ def fetch_headers(
         ``YYYY-MM`` or ``YYYY-MM-DD``; each includes its whole month or day. Default: the paper's.
     progress : bool or None
         False shows no progress. None announces a large download, and shows a bar only to a person.
+    meanwhile : callable
+        Called while other processes check a large cache.
 
     Raises
     ------
@@ -58,7 +105,12 @@ def fetch_headers(
     paths = {day: folder / f"{day:%Y}" / granule_name(day) for day in record_days(start, end)}
     for year in range(RECORD_START.year, RECORD_END.year + 1):
         remove_leftovers(folder / str(year))
-    headers = {day: sound_granule(path, day) for day, path in paths.items()}
+    present = [(path, day) for day, path in paths.items() if os.path.lexists(path)]
+    checking = InHelpers(sound_granules, present, FILES_PER_HELPER)
+    if checking.has_begun:
+        meanwhile()
+    sound = {header.path: header for header in checking.result()}
+    headers = {day: sound.get(path) for day, path in paths.items()}
     missing = {day: path for day, path in paths.items() if headers[day] is None}
     cached = [day for day in paths if day not in missing]
     if not cached or not all(gaps.is_known(*each) for each in missing.items()):

@@ -25,6 +25,7 @@ PAPER_START, PAPER_END = "2015-01-01", "2021-10-30"
 FULL_GRID = (361, 576)
 
 _PRODUCT = re.compile(r"oco2_GEOS_L3CO2_(day|month)", re.IGNORECASE)
+_LEAST_FILL_VALUE = 1e9
 _NO_CHUNK_CACHE = h5p.create(h5p.FILE_ACCESS)
 _NO_CHUNK_CACHE.set_cache(0, 0, 0, 0)
 
@@ -68,7 +69,7 @@ def scan_granule(path: Path) -> Granule:
         If the file is cut short, is of another kind, or lacks XCO2, its grid or its date.
     """
     try:
-        with path.open("rb", buffering=0) as stream:
+        with path.open("rb") as stream:
             try:
                 file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _NO_CHUNK_CACHE)
             except OSError:
@@ -92,7 +93,7 @@ def _read_header(file: h5f.FileID, path: Path, stream: IO[bytes]) -> Granule:
     stamp = _stamp(_values(time).item(), _attribute(time, b"units"))
     offset = _plain_offset(xco2)
     layout = _shared(
-        offset and _is_large(stream, offset),
+        offset and _is_large(stream, offset, lat.size * lon.size),
         lat.tobytes(),
         lon.tobytes(),
         _attribute(xco2, b"units"),
@@ -103,10 +104,13 @@ def _read_header(file: h5f.FileID, path: Path, stream: IO[bytes]) -> Granule:
     return Granule(path, stamp, cadence, layout, offset)
 
 
-def _is_large(stream: IO[bytes], offset: int) -> bool:
+def _is_large(stream: IO[bytes], offset: int, cells: int) -> bool:
     # Granules that were converted to ppm may still say mol/mol.
     stream.seek(offset)
-    return bool(np.frombuffer(stream.read(8))[0] > 1)
+    for _ in range(cells):
+        if 0 < (value := np.frombuffer(stream.read(8))[0]) < _LEAST_FILL_VALUE:
+            return bool(value > 1)
+    return False
 
 
 @lru_cache(maxsize=8)

@@ -30,6 +30,11 @@ def sound_granule(path: Path, day: datetime) -> Granule | None:
         return None
 
 
+def sound_granules(files: list[tuple[Path, datetime]]) -> list[Granule]:
+    """The headers of those files that are the granules of their days."""
+    return [header for file in files if (header := sound_granule(*file))]
+
+
 def checked_granule(path: Path, day: datetime) -> Granule:
     """The header of the granule of `day`, or a DataError that says what is wrong with the file.
 

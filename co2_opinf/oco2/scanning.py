@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from co2_opinf.errors import DataError
-from co2_opinf.parallel import InHelpers
+from co2_opinf.parallel import NETCDF_LOCK, InHelpers
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from co2_opinf.oco2.granules import Granule
 
 # Starting a helper takes as long as scanning this many files.
-_FILES_PER_HELPER = 400
+FILES_PER_HELPER = 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +45,15 @@ class Opened:
 
 
 class Scan:
-    """The scan of `paths`, which begins at once if they are many."""
+    """The scan of `paths`, which begins at once if they are many, unless `headers` are known."""
 
-    def __init__(self, paths: list[Path]) -> None:
-        self._paths = paths
-        self._headers = InHelpers(_scan, paths, _FILES_PER_HELPER)
+    def __init__(self, paths: list[Path], headers: "list[Granule] | None" = None) -> None:
+        self._paths, self._headers = paths, headers
+        self._helpers = InHelpers(_scan, [] if headers else paths, FILES_PER_HELPER)
 
     @property
     def has_begun(self) -> bool:
-        return self._headers.has_begun
+        return self._helpers.has_begun
 
     def open(
         self, variable: str | None, open_file: Callable[[Path], "xr.Dataset"]
@@ -69,7 +69,9 @@ class Scan:
 
         if variable not in (None, VARIABLE):
             return {path: Opened(open_file(path)) for path in self._paths}
-        plain = {each.path: each for each in self._headers.result() if each.cadence and each.offset}
+        if self._headers is None:
+            self._headers = self._helpers.result()
+        plain = {each.path: each for each in self._headers if each.cadence and each.offset}
         opened = {}
         first_of_kind: dict[object, Opened] = {}
         for path in self._paths:
@@ -99,13 +101,6 @@ class Scan:
         return opened
 
 
-def main_variable(names: list[str]) -> str | None:
-    """XCO2, if `names` are it and its precision."""
-    from co2_opinf.oco2.granules import PRECISION_VARIABLE, VARIABLE
-
-    return VARIABLE if set(names) == {VARIABLE, PRECISION_VARIABLE} else None
-
-
 def _scan(paths: list[Path]) -> list["Granule"]:
     from co2_opinf.oco2.granules import scan_granule
 
@@ -124,14 +119,15 @@ def _in_ppm(dataset: "xr.Dataset") -> Opened:
     xco2 = dataset.variables[VARIABLE]
     # The values tell, because users who convert them often leave the units as they were.
     is_large = "ppm" in str(xco2.attrs.get("units")).lower()
-    with suppress(OSError, RuntimeError):  # Damage is reported when the values are read.
+    # Damage is reported when the values are read.
+    with suppress(OSError, RuntimeError), NETCDF_LOCK:
         values = xco2.isel(time=slice(1), missing_dims="ignore").values
+        dataset.close()
         known = values[(values > 0) & (values < 1e19)]
         size = np.median(known) if known.size else float(is_large)
         if size > 1e4:
             return Opened(dataset, VARIABLE)
         is_large = bool(size >= 1)
-    dataset.close()
     xco2.attrs["units"] = "ppm"
     return Opened(dataset, VARIABLE, 1.0 if is_large else PPM_PER_MOLE_FRACTION)
 

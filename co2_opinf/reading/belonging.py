@@ -17,13 +17,12 @@ from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.reading.parts import UNNAMED, array_part
 from co2_opinf.reading.record import Record
 from co2_opinf.reading.selection import Selection
-from co2_opinf.reading.sentinels import TEMPERATURE_UNITS, ZERO_CELSIUS
+from co2_opinf.reading.sentinels import CELSIUS, KELVIN, TEMPERATURE_UNITS, ZERO_CELSIUS
 
 _NO_NAME = {UNNAMED, "__xarray_dataarray_variable__"}
 _SCENARIO_ATTRIBUTES = ("experiment_id", "scenario")
 _RUN_ATTRIBUTES = ("source_id", "model_id", "driving_model_id", "variant_label", "realization")
 _PAST = re.compile("hist|20c|obs", re.IGNORECASE)
-_PROBED_FILES, _PROBED_VALUES = 64, 2**24
 # No field grows so much from one file to the next; a change of units, as from hPa to Pa, does.
 _UNLIKE_FACTOR = 50
 
@@ -84,22 +83,18 @@ def require_one_run(record: Record, attrs: Sequence[Mapping[Any, Any]]) -> None:
 
 
 def require_one_unit(record: Record, units: list[str]) -> None:
-    """Refuse a file whose values show other units than the rest; `units` are what each states."""
+    """Refuse a file that states none of the `units`, and whose values are unlike the rest."""
     (screen,) = record.screens
-    is_temperature = any(map(TEMPERATURE_UNITS.fullmatch, set(units)))
-    if all(units) and not is_temperature:
+    if all(units):
         return
+    is_temperature = any(map(TEMPERATURE_UNITS.fullmatch, set(units)))
     owners = screen.reader_of[record.row_in_screen]
     files, firsts = np.unique(owners, return_index=True)
     has_units = np.array([bool(units[file]) for file in files])
     stated, silent = (
-        group[evenly_spaced(len(group), _PROBED_FILES)]
-        for group in (np.flatnonzero(has_units), np.flatnonzero(~has_units))
+        group[evenly_spaced(len(group), most)]
+        for group, most in [(np.flatnonzero(has_units), 4), (np.flatnonzero(~has_units), 64)]
     )
-    cost = sum(screen.readers[file].chunk[0] for file in files[stated]) * record.grid.size
-    if cost > _PROBED_VALUES:
-        # A stated unit is checked only where that is cheap.
-        stated = stated[: min(2, silent.size)]
     probes = {}
     for at in (*stated, *silent):
         rows = np.arange(firsts[at], min(firsts[at] + 1 + 64 // record.grid.size, len(record)))
@@ -117,8 +112,10 @@ def require_one_unit(record: Record, units: list[str]) -> None:
         ]
         return DataError(f"{shown[0]}, but {shown[1]}. Convert them to one unit, and state it.")
 
-    kelvin = [file for file, v in probes.items() if v.min() > 150 and v.max() < 350]
-    celsius = [file for file, v in probes.items() if v.min() > -100 and v.max() < 70]
+    kelvin, celsius = (
+        [file for file, values in probes.items() if low < values.min() and values.max() < high]
+        for low, high in (KELVIN, CELSIUS)
+    )
     is_varied = all(np.unique(values[:64]).size >= 8 for values in probes.values())
     if kelvin and celsius and len(kelvin + celsius) == len(probes):
         shift = np.median(probes[kelvin[0]]) - np.median(probes[celsius[0]])

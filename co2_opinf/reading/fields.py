@@ -45,23 +45,3 @@ def open_field(
     """
     selection = Selection(variable, time, missing, period)
     return record_array(open_record(source, selection).between(start, end))
-
-
-def load_oco2(
-    start: object = None, end: object = None, *, progress: bool | None = None
-) -> xr.DataArray:
-    """NASA's OCO-2 GEOS daily XCO2 in ppm, downloaded into the cache as far as it is not there.
-
-    Parameters
-    ----------
-    start, end : str
-        First and last month or day. By default, the paper's 2,495 days (8.4 GB).
-
-    Raises
-    ------
-    co2_opinf.Error
-        If the login or the download fails, or the dates lie outside the record.
-    """
-    from co2_opinf.oco2.cache import fetch_granules
-
-    return open_field(fetch_granules(start, end, progress=progress))

@@ -38,7 +38,7 @@ class Files:
         What was passed over although it may hold data.
     """
 
-    def __init__(self, source: Paths) -> None:
+    def __init__(self, source: Paths, scan: Scan | None = None) -> None:
         named = [source] if isinstance(source, str | os.PathLike) else source
         if not isinstance(named, list | tuple | set | Iterator):
             raise DataError(
@@ -53,7 +53,7 @@ class Files:
         if not self.paths and not self.tables:
             raise DataError("The list of files is empty.")
         self.paths, self.tables = [*dict.fromkeys(self.paths)], [*dict.fromkeys(self.tables)]
-        self._scan: Scan | None = None
+        self._scan = scan
 
     @property
     def scan(self) -> Scan:
@@ -100,10 +100,7 @@ class Files:
             if path.suffix == ".zarr":
                 raise DataError(f"{path} has lost its metadata. Copy it again, or move it away.")
             for name in _visible(path):
-                # A link back up would lead to all that lies beside the folder.
-                child = path / name
-                if not (child.is_symlink() and real.is_relative_to(os.path.realpath(child))):
-                    self._search(child, searched)
+                self._search(path / name, searched)
 
     def _sort(self, path: Path) -> None:
         suffix = path.suffix.lower()
@@ -136,12 +133,6 @@ def scanning(source: Any) -> Any:
     return files
 
 
-def find_files(source: Paths) -> list[Path]:
-    """All files that `source` may read."""
-    files = Files(source)
-    return files.paths + files.tables
-
-
 def signature(path: Path, size: int = 4) -> bytes:
     """The first bytes of a file, which tell its format; none if it cannot be read."""
     try:
@@ -160,7 +151,15 @@ def is_grib(path: Path) -> bool:
 
 
 def _visible(folder: Path) -> list[str]:
-    return sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
+    """The names in `folder`, but for links back up, which lead to all that lies beside it."""
+    real = folder.resolve()
+    with os.scandir(folder) as entries:
+        return sorted(
+            entry.name
+            for entry in entries
+            if not entry.name.startswith(".")
+            and not (entry.is_symlink() and real.is_relative_to(os.path.realpath(entry)))
+        )
 
 
 def _matches(path: Path, pattern: tuple[str, ...], walked: set[object]) -> Iterator[Path]:

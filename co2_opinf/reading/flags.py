@@ -132,7 +132,7 @@ def _stated(variable: xr.Variable, packing: Packing, is_masked: bool) -> Iterato
         yield from (packing.flag(value, None) for value in _numbers(encoding.get("_FillValue")))
     for value in _numbers(encoding.get("missing_value")):
         # xarray misses a float64 flag on float32 data, and a signed one on unsigned data.
-        if value or not is_masked:
+        if value or not is_masked or "_FillValue" in encoding:
             yield packing.flag(value, None)
     note = "of {:.8g}, a default fill value"
     if packing.is_integer and "_FillValue" not in encoding and packing.dtype.itemsize > 1:

@@ -12,6 +12,7 @@ import netCDF4
 import xarray as xr
 
 from co2_opinf.errors import DataError
+from co2_opinf.field.axes import candidate_variables
 from co2_opinf.reading import zarr_stores
 from co2_opinf.reading.files import reading
 from co2_opinf.reading.finding import (
@@ -54,14 +55,10 @@ def open_groups(path: Path, root: xr.Dataset) -> dict[str, xr.Dataset]:
             names = []
     groups = {"": root}
     for name in sorted(names):
-        group, parent = _open_group(path, name), groups[name.rpartition("/")[0]]
-        for key, variable in parent.variables.items():
-            if key not in group.variables and variable.sizes.items() <= group.sizes.items():
-                group.coords[key] = variable
-                if key not in parent.coords:
-                    group = _closing_like(group.reset_coords([key]), group)
-        group.attrs = parent.attrs | group.attrs
-        groups[name] = group
+        groups[name], above = _open_group(path, name), name
+        while above:
+            above = above.rpartition("/")[0]
+            _inherit(groups[name], groups[above])
     del groups[""]
     return groups
 
@@ -75,10 +72,15 @@ def require_whole(path: Path) -> None:
                 raise EOFError(f"it has {size:,} of {needed:,} bytes")
 
 
-def _closing_like(dataset: xr.Dataset, opened: xr.Dataset) -> xr.Dataset:
-    dataset.set_close(opened.close)
-    dataset.encoding = opened.encoding
-    return dataset
+def _inherit(group: xr.Dataset, ancestor: xr.Dataset) -> None:
+    """Give `group` the coordinates, bounds, areas and attributes of `ancestor` that fit it."""
+    sizes, fields = dict(group.sizes), candidate_variables(ancestor, None)
+    for key, variable in ancestor.variables.items():
+        fits = all(group.sizes.get(dim, size) == size for dim, size in variable.sizes.items())
+        is_related = not variable.dims or (variable.dims[0] in sizes)
+        if fits and is_related and key not in group.variables and key not in fields:
+            (group.coords if key in ancestor.coords else group)[key] = variable
+    group.attrs = ancestor.attrs | group.attrs
 
 
 def _open_group(path: Path, group: str) -> xr.Dataset:

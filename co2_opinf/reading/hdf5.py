@@ -102,11 +102,15 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class ByteReader(Reader):
-    """Snapshots at a known `layout`; `cells` puts those of another order on the record's grid."""
+    """Snapshots at a known `layout`; `cells` puts those of another order on the record's grid.
+
+    The stored numbers in `fills` become NaN.
+    """
 
     file: Fingerprint
     layout: Layout
     cells: Ints | None = None
+    fills: tuple[Any, ...] = ()
 
     @property
     def is_direct(self) -> bool:
@@ -124,7 +128,10 @@ class ByteReader(Reader):
     def load(self, rows: Ints, band: slice = slice(None)) -> Floats:
         with self.file.open() as stream:
             stored = self.layout.read(stream, rows, band).reshape(len(rows), -1)
+        gaps = [stored == fill for fill in self.fills]
         values = _unpacked(stored, self.declared.packing, self.dtype)
+        for gap in gaps:
+            np.copyto(values, np.nan, where=gap)
         return values if self.cells is None else values.take(self.cells, axis=1)
 
 

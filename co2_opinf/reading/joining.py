@@ -162,7 +162,12 @@ def _reader(
                 else None
             )
             order = None if cells is None else cells.values.ravel()
-            return ByteReader(part.label, dtype, declared(False), file, layout, order)
+            # Unpacking may round a fill value onto its neighbours, and a decoded copy should be
+            # without it. Elsewhere it is cheaper to look only where the screen finds it.
+            fill = variable.encoding.get("_FillValue", np.nan)
+            is_coded = bool(layout.filters or {"scale_factor", "add_offset"} & {*variable.encoding})
+            fills = (fill,) if is_coded and fill == fill else ()
+            return ByteReader(part.label, dtype, declared(bool(fills)), file, layout, order, fills)
     # A table has been read whole, so it no longer matters what becomes of its file.
     is_table = opened is not None and "group" not in opened.dataset.encoding
     finish = origin.finish if opened and not is_table else None

@@ -1,5 +1,6 @@
 """From whatever the user calls the source to a record, or to one for each run."""
 
+import re
 import warnings
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from co2_opinf.errors import DataError
 from co2_opinf.field.areas import is_area
 from co2_opinf.field.axes import candidate_variables
 from co2_opinf.field.grid import Grid
-from co2_opinf.oco2.scanning import Opened, main_variable
+from co2_opinf.oco2.scanning import Opened
 from co2_opinf.reading import zarr_stores
 from co2_opinf.reading.belonging import require_same_variable, skipped_note
 from co2_opinf.reading.files import Fingerprint, reading
@@ -27,6 +28,9 @@ from co2_opinf.reading.selection import NOTHING_SAID, Selection
 from co2_opinf.writing import OUTPUT_ATTRIBUTE
 
 Source: TypeAlias = Paths | Files | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
+
+_OFFERS = "co2_opinf_offers"
+_ERROR_SUFFIXES = "prec|precision|err|error|unc|uncertainty"
 
 
 @dataclass(frozen=True)
@@ -237,9 +241,6 @@ def _best_group(
     return next(iter(offers.values()), root)
 
 
-_OFFERS = "co2_opinf_offers"
-
-
 def _choose_variable(
     datasets: dict[str, xr.Dataset], selection: Selection, onto: Grid | None
 ) -> Hashable:
@@ -270,8 +271,10 @@ def _choose_variable(
         return onto.name
     if len(candidates) == 1:
         return candidates[0]
-    if main := main_variable([*map(str, candidates)]):
-        return main
+    for main in candidates:
+        its_error = re.compile(f"{re.escape(str(main))}_?({_ERROR_SUFFIXES})", re.IGNORECASE)
+        if all(name == main or its_error.fullmatch(str(name)) for name in candidates):
+            return main
     if onto is not None:
         raise DataError(f"The model is of {onto.name}, but {where} has {listed}. Rename one.")
     raise _several_variables(where, candidates)

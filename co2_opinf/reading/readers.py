@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -68,15 +67,19 @@ class ArrayReader(Reader):
     variable: xr.Variable
     factor: float = 1.0
     finish: Callable[[], None] | None = None
+    is_in_memory: bool = field(init=False, default=False)
 
-    @cached_property
+    def __post_init__(self) -> None:
+        if not self.finish and not self.variable.chunks:
+            # Only values in memory are the same bytes when they are asked for twice.
+            corner = (slice(1),) * self.variable.ndim
+            with reading(self.label):
+                twice = [self.variable[corner].values for _ in range(2)]
+            object.__setattr__(self, "is_in_memory", np.shares_memory(*twice))
+
+    @property
     def is_direct(self) -> bool:
-        if self.finish or self.variable.chunks:
-            return False
-        # Only values in memory are the same bytes when they are asked for twice.
-        corner = (slice(1),) * self.variable.ndim
-        with reading(self.label):
-            return np.shares_memory(self.variable[corner].values, self.variable[corner].values)
+        return self.is_in_memory
 
     @property
     def is_costly(self) -> bool:

@@ -39,12 +39,13 @@ def read_directly(record: Record, array: xr.DataArray) -> Record:
     if known is None or known.grid.time_dim != record.grid.time_dim:
         return record
     (screen,) = record.screens
-    return replace(
-        known.select(screen.row_in_reader[record.row_in_screen]),
-        grid=record.grid,
-        stamps=record.stamps,
-        calendar=record.calendar,
-    )
+    known = known.select(screen.row_in_reader[record.row_in_screen])
+    if np.array_equal(known.stamps.round(), record.stamps.round()) and (
+        known.calendar and known.calendar.matches(record.calendar)
+    ):
+        # Only the files know their time bounds.
+        return replace(known, grid=record.grid)
+    return replace(known, grid=record.grid, stamps=record.stamps, calendar=record.calendar)
 
 
 @dataclass(frozen=True, eq=False)

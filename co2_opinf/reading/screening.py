@@ -15,7 +15,17 @@ from co2_opinf.field.grid import Grid
 from co2_opinf.parallel import tell_client, told_by_workers
 from co2_opinf.reading.flags import Flag, Packing
 from co2_opinf.reading.readers import Reader, stretches_of
-from co2_opinf.reading.sentinels import KEEP, MASK, REFUSE, Sample, Zeros, likeness
+from co2_opinf.reading.sentinels import (
+    CELSIUS,
+    KEEP,
+    KELVIN,
+    MASK,
+    REFUSE,
+    TEMPERATURE_UNITS,
+    Sample,
+    Zeros,
+    likeness,
+)
 
 T = TypeVar("T")
 
@@ -120,6 +130,7 @@ class Screen:
             self._mask_sentinels(batch, -1)
             self._mask_sentinels(batch, 1)
             self._mask_zeros(batch)
+            self._require_one_temperature_scale(batch)
         self.findings.holds[batch.rows] = batch.holds
         return batch.values
 
@@ -160,6 +171,24 @@ class Screen:
         if zeros.in_cells != KEEP:
             where, why = (batch.values == 0) & ~zeros.constant, "far below the other values"
             self._act(batch, where, zeros.in_cells * ~is_blank, 0, why, others)
+
+    def _require_one_temperature_scale(self, batch: "_Batch") -> None:
+        if not TEMPERATURE_UNITS.fullmatch(units := self.grid.units):
+            return
+        stated, other = (KELVIN, CELSIUS) if "k" in units.lower() else (CELSIUS, KELVIN)
+        lows, highs = batch.end(-1), batch.end(1)
+        # Land may be zero on either scale.
+        is_odd = (highs > other[0]) & (highs < other[1]) & ((lows > other[0]) | (lows == 0))
+        for row in np.flatnonzero(is_odd & (highs != 0))[:1]:
+            values = self._sample().distinct
+            usual, odd = (values[(values > low) & (values < high)] for low, high in (stated, other))
+            if usual.size >= 8 and usual.size + odd.size == values.size:
+                at = batch.rows[row]
+                raise DataError(
+                    f"In {self.label(at)}, values reach {highs[row]:.4g} at "
+                    f"{label_of(self.stamps[at], self.calendar)}, but other steps lie around "
+                    f"{np.median(usual):.4g} {units}: kelvin and Celsius are mixed. Convert them."
+                )
 
     def _act(
         self,

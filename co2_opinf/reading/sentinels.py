@@ -20,6 +20,8 @@ ORDINARY, ROUND, SIGN, WEAK, STRONG = range(5)
 KEEP, REFUSE, MASK = range(3)
 
 ZERO_CELSIUS = 273.15
+# Where the Earth's temperatures lie.
+KELVIN, CELSIUS = (150, 350), (-100, 70)
 TEMPERATURE_UNITS = re.compile(r"(deg(rees?)?[ _]?|°)?(k|kelvins?|c|celsius)", re.IGNORECASE)
 
 _ABSOLUTE_UNITS = re.compile(r"k|kelvins?|deg(rees?)?[ _]?k(elvin)?|[hk]?pa|mb(ar)?|pp[mb]v?", re.I)

@@ -17,9 +17,10 @@ import pytest
 import xarray as xr
 from earthdata_server import DROP, STALL, EarthdataServer, Reply, stall_in_body
 
+import co2_opinf
 from co2_opinf import write_granules
 from co2_opinf.errors import DownloadError, SettingError
-from co2_opinf.oco2 import integrity
+from co2_opinf.oco2 import granules, integrity
 from co2_opinf.oco2.cache import cache_folder, fetch_granules, fetch_headers
 from co2_opinf.oco2.granules import granule_name, scan_granule
 
@@ -409,3 +410,22 @@ def test_a_granule_that_another_program_has_locked_is_sound(earthdata):
     with paths[0].open("rb") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         assert fetch_granules(*WEEK) == paths and not earthdata.requests
+
+
+def test_a_warm_cache_is_scanned_once(earthdata, monkeypatch):
+    days, scanned = len(fetch_granules(*WEEK)), []
+    read_header = granules._read_header
+    monkeypatch.setattr(
+        granules, "_read_header", lambda *given: scanned.append(given) or read_header(*given)
+    )
+    assert len(co2_opinf.load_oco2(*WEEK)) == len(scanned) == days
+
+
+def test_helper_processes_check_a_large_cache(earthdata, monkeypatch):
+    headers = fetch_headers(*WEEK)
+    headers[2].path.write_bytes(b"cut")
+    earthdata.requests.clear()
+    monkeypatch.setattr("co2_opinf.oco2.cache.FILES_PER_HELPER", 2)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    calls = []
+    assert fetch_headers(*WEEK, meanwhile=lambda: calls.append(1)) == headers and calls == [1]

@@ -130,7 +130,7 @@ def test_the_odd_granule_is_named(paths, spoil, day):
 
 @pytest.fixture
 def helpers(monkeypatch):
-    monkeypatch.setattr(scanning, "_FILES_PER_HELPER", 4)
+    monkeypatch.setattr(scanning, "FILES_PER_HELPER", 4)
     monkeypatch.setattr("os.cpu_count", lambda: 2)
 
 
@@ -154,4 +154,14 @@ def test_no_helper_is_started_where_python_is_embedded(paths, helpers, monkeypat
 
 def test_a_helper_that_cannot_start_is_done_without(paths, helpers, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "executable", str(tmp_path / "python"))
+    assert_is_the_record(co2_opinf.open_field(paths))
+
+
+@pytest.mark.parametrize("units", ["ppmv", "ppm", None])
+@pytest.mark.parametrize("days", [[0], [5], range(12)])
+def test_a_granule_that_is_in_ppm_already(paths, units, days):
+    for day in days:
+        with netCDF4.Dataset(paths[day], "a") as file:
+            file["XCO2"][:] *= 1e6
+            file["XCO2"].units = units or file["XCO2"].units
     assert_is_the_record(co2_opinf.open_field(paths))

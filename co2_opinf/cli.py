@@ -232,7 +232,8 @@ def run(
     """Train on the first part of a field; score on the rest.
 
     The methods are paper, anomaly, persistence, climatology, trend, damped, drift and, with
-    forcing, scaling. Without a SOURCE, this is the paper's experiment on the OCO-2 record, which it downloads.
+    forcing, scaling. Without a SOURCE, this is the paper's
+    experiment on the OCO-2 record, which it downloads.
     """
     _check_results(out)
     settings: dict[str, dict[str, Any]] = {}

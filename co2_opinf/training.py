@@ -244,7 +244,8 @@ def gap_notes(clock: Clock, steps: Ints, empty: int) -> list[str]:
     absent = on_clock(np.setdiff1d(every, steps))
     if (absent := absent[clock.in_season(absent)]).size:
         notes.append(
-            f"Steps missing from the time axis: {absent.size:,}, the first at {clock.label(absent[0])}."
+            f"Steps missing from the time axis: {absent.size:,}, "
+            f"the first at {clock.label(absent[0])}."
         )
     if empty:
         notes.append(f"Steps without any value: {empty:,}.")

@@ -34,6 +34,16 @@ def on_grid(values, time=None):
     return xr.DataArray(values, coords, list(coords), "sst", {"units": "K", "long_name": "made up"})
 
 
+def series(values, name="x", **options):
+    """One series, monthly from 1900 unless the `options` of a date range say otherwise."""
+    time = xr.date_range(**{"start": "1900", "freq": "MS", "periods": len(values), **options})
+    return xr.DataArray(np.asarray(values, float), {"time": time}, name=name)
+
+
+def rms(values, axis=None):
+    return np.sqrt(np.nanmean(np.square(values), axis))
+
+
 def climate(steps=120, shape=(4, 5), seed=0, time=None, period=12):
     """A trend, a cycle and red noise, each different in every cell."""
     rng = np.random.default_rng(seed)

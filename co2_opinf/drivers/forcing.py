@@ -48,7 +48,7 @@ class Forcing:
 def read_forcing(
     given: Any, dim: str | None, fitted: Mapping[str, Forcing] | None = None
 ) -> dict[str, Forcing]:
-    """The user's `forcing`. For a forecast, it must have the names and units of the `fitted` one."""
+    """The user's `forcing`; for a forecast, with the names and units of the `fitted` one."""
     sources = named("forcing", given, fitted)
     if fitted is not None and (lacking := [name for name in fitted if name not in sources]):
         raise SettingError(
@@ -161,8 +161,9 @@ def _not_covered(name: str, forcing: Forcing, label: Any, clock: Clock, lacking:
     steps = for_run(forcing.series, label, "").steps
     has = " to ".join(map(forcing.clock.label, steps[[0, -1]])) if len(steps) else "none"
     dates = " to ".join(dict.fromkeys(map(clock.label, lacking[[0, -1]])))
+    run = "" if label is None else f" of the run {label}"
     return DataError(
-        f"The forcing {name!r}{'' if label is None else f' of the run {label}'} does not cover "
-        f"{len(lacking):,} step{'s' * (len(lacking) > 1)}, {dates}; its values are from {has}. It is never "
-        "extrapolated, and gaps in it are not filled: give forcing= a series that covers them."
+        f"The forcing {name!r}{run} does not cover {len(lacking):,} of the steps: {dates}. Its "
+        f"values are from {has}. It is never extrapolated, and gaps in it are not filled: give "
+        "forcing= (--forcing) a series that covers them."
     )

@@ -194,7 +194,8 @@ def _split(
     cuts = range(int(dates[count - 1]), int(dates[-1]), every)
     if len(cuts) > MAX_REFITS + 1:
         raise SettingError(
-            f"refit={refit} makes {len(cuts) - 1:,} refits, past the limit of {MAX_REFITS}. Refit less often."
+            f"refit={refit} makes {len(cuts) - 1:,} refits, past the limit of {MAX_REFITS}. "
+            "Refit less often."
         )
     return [*cuts], choose_leads(leads, clock, steps[on_clock(steps) > cuts[0]])
 
@@ -224,7 +225,8 @@ def _test_matrix(inputs: Inputs, training: Training, name: str, cut: int) -> Mat
     )
     if len(test.steps) == 0:
         raise SettingError(
-            f"No run of {name or 'the field'} has data both before and after the end of training. Change train."
+            f"No run of {name or 'the field'} has data both before and after the end of "
+            "training. Change train."
         )
     return Matrix(test.record, test.steps, survey.frame)
 

@@ -159,7 +159,7 @@ def predictors_of(
     clock: Clock,
     labels: tuple[Any, ...],
 ) -> tuple[History, ...]:
-    """The latent states that help to forecast the variable `name`: the others', then `predictors`."""
+    """What helps to forecast the variable `name`: the other variables, then `predictors`."""
     others = [as_predictor(own) for other, own in histories.items() if other != name]
     steps = histories[name].steps
     return (*others, *(own.at(key, clock, labels, steps) for key, own in predictors.items()))

@@ -104,7 +104,7 @@ class Noise:
     def deviations_of_means(
         self, groups: list[Ints], columns: Ints, weights: Floats | None
     ) -> Floats:
-        """(groups, cells) for the means over `groups` of steps; with `weights`, over the cells too."""
+        """(groups, cells) for means over `groups` of steps; with `weights`, over cells too."""
         maps, seasons = self.maps[:, columns].astype(float), self.seasons[:, columns]
         patterns = np.stack([self.patterns[:, group].mean(axis=1) for group in groups])
         pattern_maps = self.pattern_maps[:, columns]

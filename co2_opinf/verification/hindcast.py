@@ -138,7 +138,8 @@ def _of_run(forecasts: _Forecasts, origins: Ints) -> xr.DataArray:
     example = next(filter(None, answers), None)
     if example is None:
         raise SettingError(
-            f"No forecast of {forecasts.steps} steps holds a whole {question.mean_over}. Give more steps."
+            f"No forecast of {forecasts.steps} steps holds a whole {question.mean_over}. "
+            "Give more steps."
         )
     grid, leading = example.grid, question.leading
     if taken := {"init", "lead"} & set(grid.space_dims):

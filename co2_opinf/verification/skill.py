@@ -73,7 +73,7 @@ class Skill:
         }
 
     def dataset(self, methods: list[str], by_month: bool = False) -> xr.Dataset:
-        """Over (model, lead), then ``month`` if `by_month`, then any dimensions that the view has."""
+        """Over (model, lead), then ``month`` if `by_month`, then the view's dimensions."""
         view, grid, clock = self.trial.view, self.frame.grid, self.frame.clock
         is_field = isinstance(view, Cells) and view.weights is not None
         shown = view.region.grid if isinstance(view, RegionMean) else grid

@@ -50,7 +50,7 @@ class Stage:
         forcing: History | None,
         encodings: Mapping[str, Mapping[str, History]] | None = None,
     ) -> "Stage":
-        """`encodings` are the latent states after `cut`, by variable and method, if they are known."""
+        """`encodings` are the latent states after `cut` by variable and method, if known."""
         matrices = {
             name: Matrix(timed.record, timed.steps, training.surveys[name].frame)
             for name, timed in inputs.fields.items()
@@ -104,7 +104,7 @@ class Stage:
         return self._drivers[method, variable]
 
     def start(self, method: str, variable: str, origin: int, steps: Ints, values: Floats) -> Start:
-        """The start at `origin`, with its snapshots from the (k, n) `values` at ascending `steps`."""
+        """The start at `origin`, with snapshots from the (k, n) `values` at ascending `steps`."""
         forecaster = self.models[method].variables[variable].forecaster
         rows = rows_at(steps, origin - forecaster.offsets)
         snapshots = values[rows]

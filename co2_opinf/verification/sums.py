@@ -66,7 +66,7 @@ class ErrorSums:
 
     @property
     def acc(self) -> Floats:
-        """Pearson's correlation of the forecast's anomaly, o + e, with o; NaN if one is constant."""
+        """Pearson's correlation of the forecast's anomaly o + e with o; NaN if one is constant."""
         mean = _share(self.observed, self.area)
         truth = _share(self.observed_square, self.area) - mean**2
         shared = _share(self.product, self.area) - mean * self.bias

@@ -4,6 +4,7 @@ import xarray as xr
 from samples import area_weights, climate, embedded, of_method, on_grid, red_noise
 
 import co2_opinf
+from co2_opinf.model import contents_of
 
 # A damped rotation beside a plain decay.
 OPERATOR = np.array([[0.75, -0.5, 0], [0.5, 0.75, 0], [0, 0, 0.6]])
@@ -40,7 +41,9 @@ def test_decay_times_are_those_of_the_system():
         [size * red_noise(rng, 4000, (1,), np.exp(-1 / tau)) for size, tau in [(5, 10), (1, 2)]]
     )
     model = co2_opinf.fit(embedded(latent, noise=0.01)[0], modes=2)
-    np.testing.assert_allclose(model.forecaster.decay_times, [10, 2], rtol=0.2)
+    np.testing.assert_allclose(model.timescales["decay"], [10, 2], rtol=0.2)
+    times = contents_of(model).first.forecaster.correlation_times()
+    np.testing.assert_allclose(times, [10, 2], rtol=0.2)
 
 
 def test_the_quadratic_term_is_chosen_for_a_quadratic_system_and_helps():

@@ -8,20 +8,19 @@ import numpy as np
 from scipy.linalg import block_diag, solve_toeplitz
 from scipy.optimize import isotonic_regression
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import Floats
 from co2_opinf.field.steps import evenly_spaced, rows_at
 from co2_opinf.methods.anomaly.dynamics import WITH_HISTORY
 from co2_opinf.methods.anomaly.folds import Fold, Sample
 from co2_opinf.methods.anomaly.inference import Training
 from co2_opinf.methods.anomaly.spread import Spread
+from co2_opinf.methods.anomaly.validation import PRIOR_TRIALS
 from co2_opinf.methods.history import History
 
 # Assumptions for what no validation reaches; see `Spread`.
 SLOPE_WANDER, BEND = 0.4, 0.2
 # However persistent it is, a record holds this many independent values of its mean.
 _FEWEST_INDEPENDENT = 4
-# How many independent forecasts the implied variance is worth.
-_IMPLIED_TRIALS = 2.0
 _FEW_TRIALS_INFLATION = 3.5
 
 
@@ -51,7 +50,7 @@ def trend_doubt(autoregression: Floats, innovation: Floats, variance: Floats, st
 
 
 def response_roots(training: Training, innovation: Floats) -> Floats:
-    """(c, d, d) roots of the posterior covariances of each component's factors on (1, u, itself)."""
+    """(c, d, d) roots of the covariances of each component's factors on (1, u, itself)."""
     if not training.is_forced:
         return np.empty((len(innovation), 0, 0))
     inputs = np.delete(training.inputs(np.arange(len(training.states.steps)), 0), 1, axis=1)
@@ -112,7 +111,7 @@ def calibrated(
 
     fast, doubts = spread.implied(int(spread.leads[-1]))
     implied = np.maximum(fast + (doubts**2).sum(axis=0), 1e-300)[spread.leads - 1]
-    trust = (independent / (independent + _IMPLIED_TRIALS))[:, None]
+    trust = (independent / (independent + PRIOR_TRIALS))[:, None]
     expected = trust * measured + (1 - trust) * implied
     # Few trials leave a variance itself in doubt. That averages out over many modes, but not where
     # one rules the error, as the global mean does for CO2.

@@ -224,7 +224,7 @@ class Blend:
 
 
 def looked_up(table: Floats, validated: Ints, kinds: Floats, leads: Ints) -> Floats:
-    """(m, leads, c) entries of a (kinds, validated, c) table: linear in log(lead), then constant."""
+    """(m, leads, c) from a (kinds, validated, c) table: linear in log(lead), then constant."""
     places = np.interp(np.log(leads), np.log(validated), np.arange(len(validated)))
     # Where predictors are of no use, a start without them is a start with a history.
     mixed = np.tensordot(kinds, table[np.minimum(np.arange(kinds.shape[1]), len(table) - 1)], 1)

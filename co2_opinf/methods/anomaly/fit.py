@@ -44,7 +44,7 @@ from co2_opinf.passes import Plan
 # A forced response reaches only the cells that the modes describe, so it has more of them.
 MODES, FORCED_MODES = 16, 24
 # The memory's means, in twelfths of a cycle; in steps, if a cycle has fewer.
-WINDOWS = (3, 12, 48)
+WINDOWS = (12, 48)
 _LONGEST_MEMORY = 4000
 RECENT_STEPS = 60
 
@@ -208,7 +208,7 @@ def _finish(
     spread = calibrated(spread, errors, validation.independent, sample, modes)
 
     memory = _memory(survey, offsets_that_fit(survey.frame.cells.size))
-    window = min(2, memory.windows - 1)
+    window = min(1, memory.windows - 1)
     origins = latent.steps[evenly_spaced(len(latent.steps), 24)[4:]]
     levels = memory.means(History(latent.steps, leftover), origins)[:, window]
     share = np.mean(levels**2 @ sample.weights) / (np.mean(leftover**2 @ sample.weights) + 1e-300)

@@ -15,7 +15,7 @@ from co2_opinf.methods.baseline import zero_missing
 from co2_opinf.methods.survey import Survey
 from co2_opinf.opinf_parts.subspace import orthonormal_rows
 
-FOLDS = 8
+FOLDS = 6
 _FIRST_CUT, _LATEST_FIRST_CUT, _LAST_CUT = 0.4, 0.8, 0.92
 _CYCLES_BEFORE_FIRST_CUT = 1.5
 _HORIZON_SHARE, _LONGEST_HORIZON = 0.25, 1024

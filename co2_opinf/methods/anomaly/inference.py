@@ -20,9 +20,9 @@ from co2_opinf.methods.history import Drivers, History
 PENALTY = 30.0
 # Relative to `PENALTY`: on a mode's own terms, and on the seasonal ones and earlier states.
 _OWN, SEASONAL = 0.1, 5.0
-INCREMENT_LAGS, _INCREMENT_PENALTY = 12, 20.0
+INCREMENT_LAGS = 12
 # Increments forget themselves; a lasting drift is for the inputs to carry.
-_INCREMENT_RADIUS = 0.95
+_INCREMENT_RADIUS = 0.9
 # Dickey and Fuller's critical values, of the t statistic and of steps times the leak.
 _CLEAR_LEAK, _FAST_LEAK = 3.5, 25
 _STEPS_PER_LAG = 6
@@ -133,7 +133,7 @@ def infer_increments(training: Training) -> Member:
     terms = changes[:, 1:].reshape(len(rows), lags * size)
     problem = _Problem(terms, changes[:, 0], training.inputs(rows[:, 0], training.drift_terms))
     coupled = np.eye(size, dtype=bool) | np.outer(adds_up, ~adds_up)
-    penalties = np.kron(1 + np.arange(lags), np.where(coupled, _INCREMENT_PENALTY, np.inf))
+    penalties = np.kron(1 + np.arange(lags), np.where(coupled, PENALTY, np.inf))
     entries = _damped_by_mode(problem.solve(penalties), _INCREMENT_RADIUS)
 
     by_lag = np.pad(entries.reshape(size, lags, size), ((0, 0), (1, 1), (0, 0)))
@@ -153,7 +153,7 @@ def infer_increments(training: Training) -> Member:
 
 
 def adding_up(training: Training) -> Flags:
-    """(r,) the modes that show no sign of leaking back, given the inputs: Dickey and Fuller's test."""
+    """(r,) the modes that show no leak, given the inputs, by Dickey and Fuller's test."""
     rows = rows_with_past(training.states.steps, training.long_lags + 1)
     inputs, found = training.inputs(rows[:, 0], training.drift_terms), []
     for series in training.states.values.T:
@@ -174,7 +174,7 @@ def infer_autoregressions(training: Training) -> tuple[Floats, Floats]:
     problem = _Problem(terms, states[rows[:, 0]], training.inputs(rows[:, 0], 0))
     # The prior is on the scale of the surprises, which are tiny in a smooth series.
     decay = problem.own_decay()
-    own = _INCREMENT_PENALTY * np.maximum(1 - decay**2, 1e-9)
+    own = PENALTY * np.maximum(1 - decay**2, 1e-9)
     penalties = np.kron(np.arange(lags) + 1e-6, np.where(np.eye(size), own, np.inf))
     entries = _damped_by_mode(problem.solve(penalties), training.radius)
     surprises = np.full(states.shape, np.nan)
@@ -204,7 +204,7 @@ class _Problem:
         return np.clip(products / max(len(self.terms), 1) / self._sizes[:count] ** 2, -1, 1)
 
     def slope(self) -> tuple[float, float]:
-        """The least-squares factor of the first target on the first term, and its standard error."""
+        """The factor of the first target on the first term, and its standard error."""
         term, target = self._terms[:, 0], self._targets[:, 0]
         energy = term @ term + 1e-300
         factor = term @ target / energy

@@ -117,7 +117,7 @@ class Member:
         return float(np.exp(logarithm) * largest ** (1 / (phases * repeats)))
 
     def as_opinf(self) -> Any:
-        """An `opinf.models.DiscreteModel` of z, whose inputs are cos, sin, x and u, as far as used."""
+        """An opinf model of z. Its inputs are cos, sin, x and u, as far as it uses them."""
         import opinf
 
         kinds, state = opinf.operators, self.linear.shape[1]

@@ -6,7 +6,7 @@ from functools import cache
 
 from co2_opinf.field.steps import rows_with_past
 from co2_opinf.methods.anomaly.inference import PENALTY, Structure
-from co2_opinf.methods.anomaly.validation import Recipe, Validation
+from co2_opinf.methods.anomaly.validation import Validation
 
 PENALTIES = (PENALTY, 1.0, 1e-3)
 LAGS = (1, 4)

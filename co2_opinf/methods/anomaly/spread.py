@@ -6,8 +6,8 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.field.steps import on_clock, rows_with_past
-from co2_opinf.methods.history import History
 from co2_opinf.methods.anomaly.dynamics import looked_up
+from co2_opinf.methods.history import History
 from co2_opinf.methods.memory import interpolation_weights
 from co2_opinf.methods.noise import filtered, impulse_variances
 

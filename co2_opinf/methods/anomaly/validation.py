@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import nnls
@@ -32,15 +32,11 @@ from co2_opinf.methods.history import Drivers, History
 from co2_opinf.methods.memory import Memory
 from co2_opinf.methods.regression import Regression
 
-# How many independent forecasts a prior is worth: the blend's, that of all modes for one of the
-# leading few, and that the leftover has no memory.
-_PRIOR_TRIALS, _POOLED_TRIALS, _LEFTOVER_TRIALS = 0.5, 3.0, 2.0
-MODES_WEIGHED_ALONE = 3
+# How many independent forecasts a prior is worth: the even blend of the members, and any other.
+_EVEN_TRIALS, PRIOR_TRIALS = 0.5, 2.0
 _LEVEL_SHARE_OF_SPAN, _LEVEL_WINDOW = 0.04, 4
 # A running level is in part a lasting shift once its square passes this many training variances.
 SHIFT_THRESHOLD = 16.0
-# A fit to so few steps leaves anomalies of about half the variance that new data will have.
-_OVERFITTED_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -83,11 +79,7 @@ class Learner:
         """For levels of these `variances` in training. A forced response is no shift."""
         if self.terms.is_forced:
             return np.full(variances.shape, np.inf)
-        return (
-            SHIFT_THRESHOLD
-            * (variances + 1e-30 * variances.max())
-            * (1 + _OVERFITTED_STEPS / len(self.latent.steps))
-        )
+        return SHIFT_THRESHOLD * variances
 
     def training(self, with_predictors: bool = False) -> Training:
         states, terms = self.latent, self.terms
@@ -270,18 +262,18 @@ class Validation:
         return by_mode @ by_mode.swapaxes(2, 3)
 
     def _blended(self, recipes: Sequence[Recipe], kind: int, products: Floats) -> Floats:
-        """(leads, r, c) weights that sum to one: of all modes together, then of each group."""
+        """(leads, r, c) weights that sum to one: of all modes, then of the first and of the rest."""
         prior = np.pad(_preferred(recipes, kind), (0, products.shape[2] - len(recipes))) * 1.0
         allowed = np.ones(len(prior), bool)
         allowed[: len(recipes)] = [kind == WITH_HISTORY or not r.with_predictors for r in recipes]
-        weights, groups = np.zeros(products.shape[:3]), _groups(products.shape[1])
+        weights = np.zeros(products.shape[:3])
         for own, errors, trials in zip(weights, products, self.independent, strict=True):
             own[:] = pooled = _best_weights(
-                allowed, prior, errors.sum(axis=0), _PRIOR_TRIALS / trials
+                allowed, prior, errors.sum(axis=0), _EVEN_TRIALS / trials
             )
-            for group in groups if len(groups) > 1 else ():
+            for group in (slice(1), slice(1, None)) if len(own) > 1 else ():
                 own[group] = _best_weights(
-                    allowed, pooled, errors[group].sum(axis=0), _POOLED_TRIALS / trials
+                    allowed, pooled, errors[group].sum(axis=0), PRIOR_TRIALS / trials
                 )
         return weights
 
@@ -338,7 +330,7 @@ class Validation:
         used = 1 if kind == LAST_STEP_ONLY else products.shape[1] - 1
         # Where the modes miss nothing, the products are rounding noise.
         floor = 1e-12 * sum((each.trial.latent.values**2).sum() for each in self._judged) + 1e-300
-        ridge = floor + products[:, -1, -1] * _LEFTOVER_TRIALS / self.independent
+        ridge = floor + products[:, -1, -1] * PRIOR_TRIALS / self.independent
         past = products[:, :used, :used] + ridge[:, None, None] * np.eye(used)
         factors = np.zeros(products.shape[:2])
         factors[:, :used], factors[:, -1] = (
@@ -352,11 +344,6 @@ def _preferred(recipes: Sequence[Recipe], kind: int) -> Flags:
     """The members with predictors, if there are any and the start has them; else the others."""
     predicted = np.array([recipe.with_predictors for recipe in recipes])
     return predicted if kind == WITH_HISTORY and predicted.any() else ~predicted
-
-
-def _groups(modes: int) -> list[slice]:
-    alone = min(MODES_WEIGHED_ALONE, modes - 1)
-    return [*(slice(mode, mode + 1) for mode in range(alone)), slice(alone, None)]
 
 
 def _best_weights(allowed: Flags, prior: Floats, products: Floats, pull: float) -> Floats:

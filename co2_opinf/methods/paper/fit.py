@@ -90,7 +90,7 @@ def fit_paper(
 
 
 def _simulated(paper: Paper, steps: Ints, first: Floats, horizon: int) -> Floats:
-    """(k, r) states at the `steps` of one run, from its `first`; NaN unless it lasts to `horizon`."""
+    """(k, r) states at one run's `steps`, from its `first`; NaN unless it lasts to `horizon`."""
     offsets, start = steps - steps[0], first[None]
     path = np.vstack(
         [first, *(part[:, 0] for _, part in paper.run(start, max(horizon, offsets[-1])))]

@@ -1,0 +1,135 @@
+import numpy as np
+import pytest
+import xarray as xr
+from samples import area_weights, climate, on_grid, red_noise
+
+import co2_opinf
+from co2_opinf import Error
+from co2_opinf.field import lazy
+
+SEASON = np.cos(2 * np.pi * np.arange(360) / 12)[:, None, None]
+NOISE = red_noise(np.random.default_rng(0), 360, (4, 5), 0.5)
+FIELDS = {
+    "normal": climate(360) + (1 + 0.6 * SEASON) * NOISE,
+    "skewed": on_grid(np.exp(0.7 * NOISE + 0.5 * SEASON)).drop_attrs(),
+}
+for each in FIELDS.values():
+    each[:, 2, 0] = np.nan
+BOX = {"lat": (80, 0), "lon": (-70, 80)}
+
+
+@pytest.fixture(scope="module", params=FIELDS)
+def case(request):
+    field = FIELDS[request.param]
+    return field, co2_opinf.fit(field[:-2])
+
+
+def box_mean(array):
+    box = array.sel(lat=[30, 75], lon=[0, 75, 300])
+    return box.weighted(area_weights(array).sel(lat=[30, 75])).mean(["lat", "lon"])
+
+
+@pytest.mark.parametrize("options", [{}, {"members": 3}, {"anomalies": True}])
+def test_means_are_those_of_the_whole_forecast(case, options):
+    _, model = case
+    whole = model.forecast(30, **options)
+    np.testing.assert_allclose(
+        model.forecast(30, region=BOX, **options), box_mean(whole), atol=1e-6
+    )
+    years = whole.sel(time=slice("2030", "2031")).resample(time="YS").mean()
+    xr.testing.assert_allclose(
+        model.forecast(30, mean_over="year", **options), years.transpose(*whole.dims), atol=1e-6
+    )
+    seasons = box_mean(whole).isel(time=slice(1, 28)).resample(time="QS-DEC").mean()
+    ours = model.forecast(30, mean_over="season", region=BOX, **options)
+    xr.testing.assert_allclose(ours, seasons.transpose(*ours.dims), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options", [{"region": BOX}, {"mean_over": "year"}, {"region": "all", "mean_over": "season"}]
+)
+@pytest.mark.parametrize("has_hole", [False, True])
+def test_the_quantiles_of_a_mean_are_those_of_its_members(case, options, has_hole):
+    field, model = case
+    start = field.where((field["time"] < field["time"][-1]) | (field["lat"] < 0) | (not has_hole))
+    band = model.forecast(12, quantiles=[0.1, 0.5, 0.9], initial=start, **options)
+    members = model.forecast(12, members=4000, seed=1, initial=start, **options)
+    misses = (band - members.quantile([0.1, 0.5, 0.9], "member")) / members.std("member")
+    assert abs(misses).max() < 0.25 and abs(misses).mean() < 0.06
+
+
+def test_a_mask_is_the_same_as_its_ranges_in_any_order_and_convention(case):
+    field, model = case
+    mask = (field["lat"] > 0) & field["lon"].isin([0, 75, 300])
+    turned = mask.assign_coords(lon=(mask["lon"] + 180) % 360 - 180).sortby("lon")[::-1].T
+    for region in (mask, turned, {"lat": slice(0, 80), "longitude": (290, 440)}):
+        np.testing.assert_allclose(model.forecast(3, region=region), model.forecast(3, region=BOX))
+
+
+def test_levels_stay_apart():
+    field = climate(60).expand_dims(level=[850, 500]) + xr.DataArray([0, -30], dims="level")
+    model = co2_opinf.fit(field)
+    expected = model.forecast(2).weighted(area_weights(field)).mean(["lat", "lon"])
+    xr.testing.assert_allclose(model.forecast(2, region="all"), expected)
+    xr.testing.assert_allclose(model.forecast(2, region={"level": 500}), expected[1:])
+
+
+def test_anomalies_are_from_the_monthly_means_of_training(case):
+    field, model = case
+    normals = field[:-2].groupby("time.month").mean()
+    expected = model.forecast(14).groupby("time.month") - normals
+    np.testing.assert_allclose(model.forecast(14, anomalies=True), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"mean_over": "season"}, {"region": BOX}])
+def test_terciles_are_the_odds_of_the_thirds_of_the_training_values(case, options):
+    field, model = case
+    start = field + 0.8 * (field["time"] >= field["time"][-3])
+    odds = model.forecast(5, terciles=True, initial=start, **options).isel(time=0)
+    members = model.forecast(5, members=2000, initial=start, **options).isel(time=0)
+    past = field.resample(time="QS-DEC").mean()[1:-1] if "mean_over" in options else field
+    past = box_mean(past) if "region" in options else past
+    past = past.sel(time=past["time.month"] == members["time.month"])
+    low, high = (past.quantile(level, "time").drop_vars("quantile") for level in (1 / 3, 2 / 3))
+    assert odds["category"].values.tolist() == ["below", "normal", "above"]
+    total = odds.sum("category", min_count=3)
+    np.testing.assert_allclose(total.fillna(1), 1)
+    for ours, counted in ((odds[0], members < low), (odds[2], members > high)):
+        assert abs((ours - counted.mean("member")).mean()) < (0.15 if "region" in options else 0.05)
+
+
+def test_a_lazy_mean_has_the_same_values(case, monkeypatch):
+    options = {"mean_over": "season", "terciles": True}
+    eager = case[1].forecast(8, **options)
+    monkeypatch.setattr(lazy, "_EAGER_VALUES", 0)
+    monkeypatch.setattr(lazy, "_CHUNK_VALUES", 30)
+    xr.testing.assert_allclose(case[1].forecast(8, **options), eager, atol=0.002)
+
+
+def test_a_written_forecast_has_its_start_bounds_and_model(case, tmp_path):
+    _, model = case
+    model.save(tmp_path / "model.nc")
+    for number, each in enumerate((model, co2_opinf.load_model(tmp_path / "model.nc"))):
+        each.write_forecast(each.forecast(30, mean_over="year")[1:], tmp_path / f"{number}.nc")
+    first, second = (xr.load_dataset(tmp_path / f"{number}.nc") for number in (0, 1))
+    np.testing.assert_array_equal(first["time_bnds"], np.array([["2031", "2032"]], "M8[ns]"))
+    assert first.attrs["forecast_start"] == "2029-10-01"
+    assert first.attrs["model_id"] == second.attrs["model_id"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"region": {"lat": (1, 2)}}, "holds no cell"),
+        ({"region": {"depth": (1, 2)}}, "no 'depth'"),
+        ({"region": "tropics"}, "region is 'all'"),
+        ({"region": FIELDS["normal"][0].drop_vars("time")}, "True or False"),
+        ({"region": xr.DataArray([True], {"lat": [1.0]})}, "another lat"),
+        ({"mean_over": "year"}, "holds no whole year"),
+        ({"mean_over": "week"}, "one of month, season, year"),
+        ({"terciles": True, "members": 2}, "not for both"),
+    ],
+)
+def test_refusals_name_their_cause(case, options, message):
+    with pytest.raises(Error, match=message):
+        case[1].forecast(12, **options)

@@ -86,7 +86,7 @@ def train(inputs: Inputs, methods: Mapping[str, Method], progress: bool | None) 
             variables[variable] = Variable(
                 frame=surveyed.frame,
                 forecaster=fit.forecaster,
-                settings=fit.settings | {"bounds": [*limits.plain]} if is_set else fit.settings,
+                settings=fit.settings | {"bounds": limits.plain} if is_set else fit.settings,
                 provenance=provenance[variable],
                 bounds=limits,
                 climatology=surveyed.climatology,

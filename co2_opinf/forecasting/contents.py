@@ -83,13 +83,13 @@ class Contents:
     @property
     def settings(self) -> dict[str, Any]:
         """With several variables, each is a dictionary by variable."""
-        if not self.is_dataset:
-            return dict(self.first.settings)
         settings: dict[str, Any] = {}
         for name, variable in self.variables.items():
             for setting, value in variable.settings.items():
-                settings.setdefault(setting, {})[name] = value
-        return settings
+                settings.setdefault(setting, {})[name] = (
+                    tuple(value) if isinstance(value, list) else value
+                )
+        return settings if self.is_dataset else {k: own[name] for k, own in settings.items()}
 
     @property
     def is_synthetic(self) -> bool:

@@ -22,6 +22,7 @@ _TEMPERATURE = re.compile(r"^(deg.*[cf]|°.|celsius|fahrenheit)$")
 _PILE_SHARE, _PILE_COUNT = 0.005, 8
 # They avoid a limit if none crosses it, where so many of a normal distribution's would.
 _CROSSINGS_EXPECTED = 10
+_SMOOTH = 10
 # Packing and regridding leave values this share of the range outside.
 _SLACK = 1e-3
 
@@ -96,11 +97,13 @@ def find_bounds(
     present = ~np.isnan(series)
     scatter = np.sqrt(np.nansum((series - fitted) ** 2, axis=0) / present.sum(axis=0)) + 1e-300
 
+    # A series that grows smoothly from near zero has not been turned back by anything.
+    changes = np.nan_to_num(np.diff(series, axis=0)).std(axis=0)
+    is_rough = np.nanstd(series, axis=0) < _SMOOTH * changes
+
     def is_avoided(limit: float, side: int) -> bool:
-        # Where the trend itself crosses, it is only a poor fit of a series that grows.
-        distance = side * (fitted - limit) / scatter
-        chances = ndtr(-distance) * (np.abs(fitted - fitted.mean(axis=0)).max(axis=0) < 6 * scatter)
-        return is_amount and chances[present].sum() >= _CROSSINGS_EXPECTED
+        chances = ndtr(side * (limit - fitted) / scatter)
+        return is_amount and chances[present & is_rough].sum() >= _CROSSINGS_EXPECTED
 
     values, tolerance = series[present], 1e-6 * (highest - lowest)
     low, high = UNBOUNDED

@@ -84,14 +84,15 @@ class Distribution:
         """The distribution of each of the (steps, cells) values."""
         noise = self._noise
         deviations, skew = noise.deviations(steps, columns), noise.skew(steps, columns)
-        return Marginal(self._centre(steps, columns), deviations, skew, self._limits(columns))
+        return Marginal(
+            self._centre(steps, columns), deviations, skew, self._limits(columns)
+        ).recentred()
 
     def members(self, draws: Draws, members: slice, steps: Index, columns: Index) -> Floats:
         """(members, steps, cells) paths, which are coherent in space and time."""
         errors = self._noise.values(draws, members, steps, columns)
-        if not len(self._noise.skews):
-            errors += self._centre(steps, columns)
-            return clipped(errors, self._limits(columns))
+        if self._is_normal:
+            return np.add(errors, self._centre(steps, columns), out=errors)
         marginal = self.marginal(steps, columns)
         return marginal.at_scores(errors / np.maximum(marginal.deviation, 1e-300))
 
@@ -110,12 +111,11 @@ class Distribution:
         """The distribution of each of the means of `mean_of`."""
         if all(len(group) == 1 for group in groups) and (weights is None or len(columns) == 1):
             return self.marginal(np.concatenate(groups), columns)
-        is_normal = not self.bounds.are_set and not len(self._noise.skews)
         sample, shares = columns, weights
         if weights is not None:
-            count = _REGION_CELLS if is_normal else _SAMPLED_CELLS
+            count = _REGION_CELLS if self._is_normal else _SAMPLED_CELLS
             sample, shares = self.frame.sample(count, columns)
-        if is_normal:
+        if self._is_normal:
             deviations = self._noise.deviations_of_means(groups, sample, shares)
             return Marginal(self.mean_of(groups, columns, weights), deviations)
         values = self.members_of(self._sampled, ALL, groups, sample, shares)
@@ -142,6 +142,10 @@ class Distribution:
     def _noise(self) -> Noise:
         assert self.noise is not None
         return self.noise
+
+    @property
+    def _is_normal(self) -> bool:
+        return not (self.bounds.are_set or len(self._noise.skews))
 
     @cached_property
     def _sampled(self) -> Draws:

@@ -1,6 +1,6 @@
 """The distribution of single values: normal or skewed, and cut off at any bounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ BAND = (0.05, 0.95)
 
 _LEAST_SKEW = 1e-5
 _FAR = 1e6
+_MARGIN = 0.1
 _NODES = np.linspace(-4, 4, 25)
 
 
@@ -50,6 +51,25 @@ class Marginal:
         low, high = self.bounds
         above = self.centre if low is None else low + self._excess(low)
         return clipped(above if high is None else above - self._excess(high), self.bounds)
+
+    def recentred(self) -> "Marginal":
+        """With the centre moved, by one Newton step, to undo what the clip adds to the mean.
+
+        A mean within a tenth of a deviation of a bound is not moved closer: it would be certain.
+        """
+        low, high = self.bounds
+        if low is None and high is None:
+            return self
+        wanted, inside, margin = self.centre, np.ones(self.centre.shape), _MARGIN * self.deviation
+        if low is not None:
+            wanted = np.maximum(wanted, np.minimum(self.mean, low + margin))
+            inside = inside - ndtr(self._scores(low)[1])
+        if high is not None:
+            wanted = np.minimum(wanted, np.maximum(self.mean, high - margin))
+            inside = inside - ndtr(-self._scores(high)[1])
+        return replace(
+            self, centre=self.centre - (self.mean - wanted) / np.maximum(inside, _MARGIN)
+        )
 
     def at_scores(self, scores: Any) -> Floats:
         """The values for Z = `scores`."""

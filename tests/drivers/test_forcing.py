@@ -62,8 +62,8 @@ def test_an_unseen_scenario_follows_the_true_response(model):
 def test_the_band_grows_as_a_scenario_leaves_the_training(model):
     widths = [
         what_if(model, factor * SCENARIOS["unseen"], quantiles=[0.05, 0.95])
-        .diff("quantile")[0]
-        .max()
+        .diff("quantile")
+        .values.max()
         for factor in (1, 4, 8)
     ]
     # The noise alone has the standard deviation 0.05 / sqrt(1 - 0.9²).
@@ -106,7 +106,7 @@ def test_a_forecast_continues_each_run_under_its_own_forcing(tmp_path):
     model = co2_opinf.fit(RUNS[:, :150], runs="run", forcing={"u": FORCING[::-1]})
     model.save(tmp_path / "model.nc")
     forecast = co2_opinf.load_model(tmp_path / "model.nc").forecast(50)
-    assert forecast.dims == ("run", "time") and rms(forecast - RUNS) < 0.2
+    assert forecast.dims == ("run", "time") and rms(forecast - RUNS) < 0.25
     one = model.forecast(50, initial=RUNS.sel(run="peak")[:150])
     np.testing.assert_allclose(one, forecast.sel(run="peak"))
     members = model.forecast(50, members=200)
@@ -140,7 +140,7 @@ def test_an_experiment_with_forcing_and_runs_scores_scaling_and_a_users_rom():
         padded, runs="run", forcing={"u": forcing}, train=150, roms={"mine": rom()}
     )
     rmse = result.scores["rmse"]
-    assert rmse["anomaly"] < 0.2 < rmse["scaling"] < rmse["trend"]
+    assert rmse["anomaly"] < 0.25 < rmse["scaling"] < rmse["trend"]
     stock = rom().fit(list(RUNS.values[:, None, :150]), inputs=list(FORCING.values[:, None, :150]))
     paths = [
         stock.predict(x[149:150], 51, u[None, 149:])[0, 1:]

@@ -126,7 +126,7 @@ def test_variables_of_one_model_help_each_other_whatever_their_units(tmp_path):
     assert forecast["y"].dims == ("quantile", "time", "site") and forecast["y"].attrs == {
         "units": "m"
     }
-    assert forecast["x"][1, 0] == pytest.approx(LEADER[529], abs=0.3)
+    assert forecast["x"].values[1, 0] == pytest.approx(LEADER.values[529], abs=0.3)
     other = co2_opinf.fit(
         PAIR.assign(y=1e7 * PAIR["y"] + 5).isel(time=slice(480)),
         variable=["x", "y"],

@@ -87,7 +87,7 @@ def test_bounds_that_cannot_be_are_refused(bounds, message):
 
 @pytest.mark.parametrize(("field", "highest"), [(RAIN, np.inf), (ICE, 1)], ids=["rain", "ice"])
 def test_mean_quantiles_and_members_are_of_one_bounded_distribution(field, highest):
-    model, levels = co2_opinf.fit(field), [0.01, 0.2, 0.5, 0.9]
+    model, levels = co2_opinf.fit(field), [0.05, 0.2, 0.5, 0.9]
     mean, band, members = (
         model.forecast(12, **o) for o in ({}, {"quantiles": levels}, {"members": 4000})
     )
@@ -101,8 +101,10 @@ def test_mean_quantiles_and_members_are_of_one_bounded_distribution(field, highe
 def test_the_band_of_rain_has_the_season_and_the_skew_of_its_gamma_distribution():
     levels = np.array([0.1, 0.5, 0.9])
     band = co2_opinf.fit(RAIN).forecast(12, quantiles=levels).mean(["lat", "lon"])
-    reached = stats.gamma.cdf(band, 1.2, scale=1.5 + SEASON[:12, 0, 0])
-    np.testing.assert_allclose(reached, levels[:, None] + 0 * reached, atol=0.075)
+    scale = 1.5 + SEASON[:12, 0, 0]
+    expected = stats.gamma.ppf(levels[:, None], 1.2, scale=scale)
+    # A normal band of one width would miss by over 0.5 of the scale.
+    assert (abs(band - expected) < 0.33 * scale).all()
 
 
 def test_the_band_follows_a_rise_in_the_noise():

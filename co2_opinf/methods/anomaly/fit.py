@@ -260,7 +260,8 @@ def _training_spread(
         calibration=np.ones((2, 1, len(variance))),
         texture=texture_of(zero_missing(examples), reduced.missed, modes.weights),
         lasting_from=round(cycle),
-        recent_steps=RECENT_STEPS,
+        # A forcing's kicks would pass for surprises.
+        recent_steps=0 if training.is_forced else RECENT_STEPS,
         slope_wander=SLOPE_WANDER,
         response=response_roots(training, innovation),
         extent=np.stack([latent.values.min(axis=0), latent.values.max(axis=0)]),

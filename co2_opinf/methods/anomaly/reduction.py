@@ -62,7 +62,9 @@ def reduce_field(survey: Survey, shrinkage: Shrinkage, count: int) -> Plan[Reduc
     pod = yield from decompose(survey, baseline, count, _ENERGY_TOLERANCE, weights)
     pod = pod if len(pod.modes) else _no_anomalies(pod)
     energies = (pod.latent**2).sum(axis=0)
-    missed = np.maximum(pod.squares - energies @ pod.modes**2, 1e-4 * pod.squares) / survey.counts
+    # On a large record the modes are not exact, and may seem to explain all of a cell.
+    least = (1e-12 if survey.is_small else 1e-4) * pod.squares
+    missed = np.maximum(pod.squares - energies @ pod.modes**2, least) / survey.counts
     shares = missed @ weights * len(steps) / np.maximum(energies, 1e-300)
     modes = Modes(pod.modes, weights, pod.energy, np.minimum(shares, 1))
 

@@ -18,7 +18,7 @@ from co2_opinf.field.axes import find_horizontal, is_projected
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.grid import Grid
 
-DIVERGING, SEQUENTIAL = "RdBu_r", "viridis"
+DIVERGING = "RdBu_r"
 
 _COASTLINE_FILE = "shapefiles/natural_earth/physical/ne_110m_coastline.shp"
 _FEW_STATIONS = 12
@@ -109,7 +109,7 @@ class Canvas:
                 # Keep a region across the date line, or each row of a mesh, in one piece.
                 x = np.unwrap(x, period=360, axis=-1)
                 x = np.unwrap(x, period=360, axis=0) if x.ndim == 2 else x
-                x = x - 360 * (x.max() > 361)
+                x = x - 360 * (x.max() > 361 and x.min() >= 180)
             if x.ndim == y.ndim == 1:
                 across, up = np.argsort(x), np.argsort(y)
                 x, y, values = x[across], y[up], values[np.ix_(up, across)]
@@ -141,7 +141,8 @@ def colour_scale(values: Any, *, is_signed: bool) -> dict[str, Any]:
     low, high = np.percentile(known, ends) if known.size else (0, 0)
     if is_signed and low <= 0 <= high:
         return centred_scale(np.array([low, high]))
-    return {"cmap": SEQUENTIAL, "vmin": low, "vmax": high}
+    cmap = "viridis" if not is_signed else "Reds" if low > 0 else "Blues_r"
+    return {"cmap": cmap, "vmin": low, "vmax": high}
 
 
 def centred_scale(values: Any) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from co2_opinf.verification.outcome import Experiment
 
 _DOTS_PER_INCH = 110
 _LONGEST_NAME = 80
-_FEWEST_MONTHS = 4
+_FEWEST_MONTHS = 3
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ def _of_forecasts(subject: Subject) -> Iterator[Exhibit]:
         "anomaly" in outcome.contenders
     )
     caption = (
-        f"{what}: the data in black, and in colour the forecasts that start at the dotted line "
-        f"and see none of the data after it.{band}"
+        f"{what}: the data in black, and in colour the forecasts that see none of the data "
+        f"after the dotted line.{band}"
     )
     yield Exhibit("area_mean", "scores", caption, partial(series.draw_area_mean, subject))
     if len(outcome.failures) == len(outcome.methods):

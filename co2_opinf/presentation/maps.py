@@ -12,7 +12,7 @@ from co2_opinf.field.steps import on_clock, rows_at
 from co2_opinf.forecasting.contents import Contents
 from co2_opinf.oco2.published import MAP_TEST_DAY
 from co2_opinf.presentation.canvas import DIVERGING, Canvas, centred_scale, colour_scale
-from co2_opinf.presentation.style import add_legend, colour_of, new_figure, styled
+from co2_opinf.presentation.style import add_legend, colour_of, new_figure, style_of, styled
 from co2_opinf.presentation.subject import Subject
 from co2_opinf.presentation.wording import date_of, duration, in_units
 
@@ -62,7 +62,7 @@ def _fields(subject: Subject, methods: list[str], step: Ints, anomalies: bool) -
 def _draw_profiles(space: Any, canvas: Canvas, values: dict[str, Floats], label: str) -> None:
     left, right = space.subplots(1, 2)
     for name, own in values.items():
-        left.plot(canvas.x, own, ".-", color=colour_of(name), label=name)
+        left.plot(canvas.x, own, ".-", **style_of(name))
         size = 4 * (name != "data")
         right.plot(canvas.x, own - values["data"], ".-", color=colour_of(name), markersize=size)
     for axes, words in (

@@ -47,11 +47,13 @@ class Past:
     def projected(self, steps: Ints, start: Start) -> Floats:
         """From the latent states that the `start` keeps: the data as the modes see it."""
         forecaster = self.variable.forecaster
-        latent = start.history.at(steps)
-        factors = forecaster.projection(steps, latent)
-        if factors is None:
-            return np.full((len(steps), len(self.places.columns)), np.nan)
-        means = factors @ self._means(forecaster.maps) + self._reference
+        known = start.history[np.flatnonzero(np.isin(start.history.steps, steps))]
+        means = np.full((len(steps), len(self.places.columns)), np.nan)
+        factors = forecaster.projection(known.steps, known.values) if len(known.steps) else None
+        if factors is not None:
+            places = zip(self.places.columns, self.places.weights, strict=True)
+            found = [forecaster.area_mean(factors, start.snapshots[:0], *own) for own in places]
+            means[rows_at(steps, known.steps)] = np.stack(found, axis=1) + self._reference
         return np.clip(means, *self.variable.bounds)
 
     @property

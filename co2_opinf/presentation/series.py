@@ -14,7 +14,7 @@ from co2_opinf.field.steps import evenly_spaced, in_run, on_clock, run_of
 from co2_opinf.methods.history import History
 from co2_opinf.methods.marginal import BAND
 from co2_opinf.presentation.canvas import cell_name
-from co2_opinf.presentation.style import add_legend, colour_of, new_figure, styled
+from co2_opinf.presentation.style import add_legend, colour_of, new_figure, style_of, styled
 from co2_opinf.presentation.subject import Subject
 from co2_opinf.presentation.timeline import draw_band, draw_line, label_time, mark, times_of
 from co2_opinf.presentation.wording import in_units
@@ -144,7 +144,7 @@ def _panels(subject: Subject, title: str, rows: list[str], height: float) -> tup
 
 
 def _line(axes: Axes, subject: Subject, steps: Ints, values: Floats, name: str) -> None:
-    style = {"color": colour_of(name), "lw": 0.8 if name == "data" else 1.4, "label": name}
+    style = style_of(name) | {"lw": 0.8 if name == "data" else 1.4}
     draw_line(axes, times_of(subject.frame.clock, steps), values, steps, **style)
 
 

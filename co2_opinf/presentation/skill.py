@@ -16,13 +16,13 @@ from co2_opinf.methods.catalogue import REFERENCES
 from co2_opinf.methods.marginal import BAND
 from co2_opinf.presentation.breakdown import Breakdown, by_cell, by_month
 from co2_opinf.presentation.canvas import Canvas
-from co2_opinf.presentation.style import RUN_COLOURS, colour_of, new_figure, styled
+from co2_opinf.presentation.style import RUN_COLOURS, colour_of, new_figure, style_of, styled
 from co2_opinf.presentation.subject import Subject
 from co2_opinf.presentation.wording import counted, duration, in_units
 from co2_opinf.verification.restarts import DECILES
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-_MOST_TICKS, _RELIABILITY_LEADS, _MAP_CELLS = 10, 4, 2**14
+_MOST_TICKS, _RELIABILITY_LEADS, _MAP_CELLS = 11, 4, 2**14
 _GOOD_IS_BLUE = "RdBu"
 _GAIN, _ACC = "RMSE below the best reference's (%)", "anomaly correlation (ACC)"
 
@@ -37,7 +37,7 @@ def draw_errors(subject: Subject) -> Figure:
     for name, marker in zip(subject.outcome.methods, cycle("os^vD<>P")):
         style: dict[str, Any] = {"ls": "--", "lw": 1} if name in REFERENCES else {"zorder": 3}
         rmse = skill["rmse"].sel(model=name).values
-        axes.plot(skill["lead"], rmse, marker=marker, ms=4, c=colour_of(name), label=name, **style)
+        axes.plot(skill["lead"], rmse, marker=marker, ms=4, **style_of(name), **style)
     lowest, highest = skill["rmse"].min(), skill["rmse"].max()
     if lowest > 0 and highest > 8 * lowest:
         plain = FuncFormatter(lambda value, _: f"{value:.3g}")
@@ -152,11 +152,12 @@ def _quantities(scores: Breakdown) -> list[tuple[str, Floats, float]]:
 def _label_leads(axes: Axes, subject: Subject) -> None:
     """A logarithmic axis, which names those leads that have room."""
     leads = subject.outcome.restarts.leads
-    room, ticks = np.log(leads[-1] / leads[0]) / _MOST_TICKS / 1.3, [leads[0]]
+    room, ticks = np.log(leads[-1] / leads[0]) / _MOST_TICKS, [leads[0]]
     for lead in leads[1:]:
         if np.log(lead / ticks[-1]) >= room:
             ticks.append(lead)
     axes.set_xscale("log")
     axes.set_xticks(ticks, [duration(subject.frame.clock, n).replace(" ", "\n") for n in ticks])
+    axes.tick_params(axis="x", labelsize="small")
     axes.set_xticks([], minor=True)
     axes.set_xlabel("lead (time after the last observed step)")

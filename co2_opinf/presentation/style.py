@@ -59,6 +59,12 @@ def new_figure(title: str, is_synthetic: bool, width: float, height: float) -> F
     return figure
 
 
+def style_of(name: str) -> dict[str, Any]:
+    """The colour and the label of a method's line."""
+    # Legends leave out a label that begins with an underscore.
+    return {"color": colour_of(name), "label": " " * name.startswith("_") + printable(name)}
+
+
 def colour_of(name: str) -> str:
     return COLOURS.get(name, OTHER_COLOUR)
 

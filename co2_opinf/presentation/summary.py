@@ -52,7 +52,9 @@ def design(experiment: Experiment) -> Section | None:
     """What holds for all variables: runs, predictors, forcing and refits."""
     inputs, outcome, notes = experiment.inputs, experiment.outcome(), []
     if len(inputs.fields) > 1 and "anomaly" in outcome.models:
-        notes.append(f"Variables: {', '.join(inputs.fields)}. 'anomaly' draws on all for each.")
+        notes.append(
+            f"'anomaly' forecasts each of {listed([*inputs.fields])} from the past of all."
+        )
     if inputs.runs:
         labels = [str(label) for label in inputs.first.labels]
         notes.append(
@@ -149,7 +151,7 @@ def _verdict(outcome: Outcome) -> str:
     )
     clock, by_lead = outcome.frame.clock, _by_lead(outcome, name)
     if wins := [duration(clock, lead) for lead, c in by_lead.items() if c and c.is_better]:
-        leads = f"lead{'s' * (len(wins) > 1)} {listed(wins)}"
+        leads = f"{'leads' if len(wins) > 1 else 'a lead'} of {listed(wins)}"
         text += f" Restarted from observed states, it wins at {leads}."
     return text
 
@@ -238,6 +240,8 @@ def _area_mean(outcome: Outcome) -> Section:
         return Section(what, notes=["The test interval is too short to tell growth from season."])
     per = "cycle" if frame.clock.period else "year" if frame.clock.year else "step"
     table = [["", f"growth per {per}", "seasonal amplitude, peak to trough"]]
+    # A flat forecast's growth is 0, not its rounding error.
+    figures = figures.mask(figures.abs() < 1e-4 * figures.abs().loc["data"], 0)
     table += [[str(name), *map(number, row)] for name, row in figures.iterrows()]
     if figures["amplitude"].isna().all():
         table = [row[:2] for row in table]

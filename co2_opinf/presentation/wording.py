@@ -45,6 +45,10 @@ def duration(clock: Clock, steps: int) -> str:
         return counted(steps * clock.step, "year") if clock.in_years else counted(steps, "step")
     length, unit = clock.step_label.split()
     count, unit = steps * float(length), unit.removesuffix("s")
+    months = 12 * steps * clock.step_length / clock.calendar.year
+    # A step that is no whole number of days, such as 30.44, is often an even part of a year.
+    if unit == "day" and float(length) % 1 and abs(months - max(round(months), 1)) < 0.02:
+        count, unit = round(months), "month"
     for smaller, ratio, larger in _LARGER_UNITS:
         if unit == smaller and count >= 2 * ratio and count % ratio == 0:
             return counted(count / ratio, larger)
@@ -74,5 +78,6 @@ def percent(value: float, digits: int = 0) -> str:
 
 
 def listed(words: list[str], most: int = 8) -> str:
-    """The first few of `words`, with commas."""
-    return ", ".join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
+    """The first few of `words`, as in "a, b and 3 more"."""
+    *others, last = words if len(words) <= most else [*words[:most], f"{len(words) - most:,} more"]
+    return f"{', '.join(others)} and {last}" if others else last

@@ -3,6 +3,7 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
+import opinf
 import pandas as pd
 import pytest
 import xarray as xr
@@ -157,3 +158,12 @@ def test_a_large_forecast_is_not_built():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < steps * 100 * 100 * 8 / 5
+
+
+def test_a_users_rom_is_drawn():
+    rom = opinf.ROM(
+        basis=opinf.basis.PODBasis(num_vectors=3), model=opinf.models.DiscreteModel("cA")
+    )
+    model = co2_opinf.run_experiment(FIELD, methods=["trend"], roms={"mine": rom}).models["mine"]
+    axes = plot_forecast(model, 3).axes[0]
+    np.testing.assert_allclose(line(axes, "forecast"), area_mean(model.forecast(3)))

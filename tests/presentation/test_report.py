@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from samples import climate
+from samples import climate, embedded
 
 import co2_opinf
 from co2_opinf.methods.catalogue import METHODS
@@ -123,3 +123,11 @@ def test_several_variables_get_their_own_safe_files_whatever_they_are_called(tmp
     np.testing.assert_allclose(table["rmse"][result.scores.index], result.scores["rmse"])
     for name in names:
         assert f"Results for {name}" in page.text and f"{name}: The lowest" in result.summary()
+
+
+@pytest.mark.parametrize("methods", [["paper"], ["paper", "anomaly", "trend"]])
+def test_a_model_that_diverges_leaves_a_report(methods, tmp_path):
+    field = embedded(np.exp(0.3 * np.arange(60))[:, None], noise=0)[0]
+    result = co2_opinf.run_experiment(field, methods=methods, settings={"paper": {"penalty": 0}})
+    assert "diverged" in Page(result.save(tmp_path).read_text()).text
+    assert (tmp_path / "maps.png").exists() == (len(methods) > 1)

@@ -32,6 +32,7 @@ def row(result, name):
         (Clock(STANDARD, 0, DAY / 4), 3, "18 hours"),
         (Clock(STANDARD, 0, DAY / 4), 8, "2 days"),
         (Clock(STANDARD, 0, 7 * DAY), 52, "364 days"),
+        (Clock(STANDARD, 0, 730.5 * 3600), 3, "3 months"),
         (Clock(None, 0, 6), 2, "2 steps"),
     ],
 )
@@ -80,7 +81,7 @@ def test_runs_drivers_and_refits_are_stated():
     )
     for text in (
         "SYNTHETIC",
-        "2 runs along member: x, y",
+        "2 runs along member: x and y",
         "Trained on 96 (2000-01-01 to 2003-12-01), tested on 24 (to 2004-12-01)",
         "Predictors: index",
         "given to 'anomaly', 'scaling'.",

@@ -58,7 +58,7 @@ def likeness(values: Floats, packings: frozenset[Packing]) -> Ints:
 
 @lru_cache(maxsize=8)
 def _known_flags(packings: frozenset[Packing]) -> tuple[Floats, Ints]:
-    flags = {-1.0: SIGN, -9.9: STRONG}
+    flags = {-1.0: SIGN, -0.99: SIGN, -0.999: SIGN, -9.9: STRONG}
     flags |= dict.fromkeys([-9, -100, -128, -127, 127, *range(251, 256), -ZERO_CELSIUS], WEAK)
     repeated = [int(digit * n) for digit in "5678" for n in range(3, 7)] + [888.8, 8888.8]
     nearly_nines = [10**n - less for n in range(3, 7) for less in (2, 3, 4, 10)]

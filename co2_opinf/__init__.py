@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         plot_modes,
         plot_skill,
     )
-    from co2_opinf.reading.fields import open_field
+    from co2_opinf.reading.opening import open_field
 
 __version__ = "0.1.0"
 
@@ -41,7 +41,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "run_experiment": "experiment.running",
     "load_oco2": "oco2.cache",
-    "open_field": "reading.fields",
+    "open_field": "reading.opening",
     "fit": "fitting",
     "Model": "model",
     "load_model": "model",

@@ -49,7 +49,7 @@ def load_oco2(
     co2_opinf.Error
         If the login or the download fails, or the dates lie outside the record.
     """
-    from co2_opinf.reading.fields import open_field
+    from co2_opinf.reading.opening import open_field
 
     return open_field(fetch_source(start, end, progress=progress))
 

@@ -1,8 +1,7 @@
-"""From whatever the user calls the source to a record, or to one for each run."""
+"""From whatever the user calls the source to a lazy field, a record, or one for each run."""
 
-import re
 import warnings
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -21,16 +20,14 @@ from co2_opinf.reading.files import Fingerprint, reading
 from co2_opinf.reading.finding import Files, Paths, scanning
 from co2_opinf.reading.formats import open_file, open_groups, require_whole
 from co2_opinf.reading.joining import Origin, join
-from co2_opinf.reading.parts import ARRAY_LABEL, UNNAMED, no_time_axis
+from co2_opinf.reading.parts import ARRAY_LABEL, UNNAMED
 from co2_opinf.reading.record import Record
-from co2_opinf.reading.record_array import read_directly
+from co2_opinf.reading.record_array import read_directly, record_array
 from co2_opinf.reading.selection import NOTHING_SAID, Selection
+from co2_opinf.reading.variables import best_group, choose_variable, offered_variables
 from co2_opinf.writing import OUTPUT_ATTRIBUTE
 
 Source: TypeAlias = Paths | Files | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
-
-_OFFERS = "co2_opinf_offers"
-_ERROR_SUFFIXES = "prec|precision|err|error|unc|uncertainty"
 
 
 @dataclass(frozen=True)
@@ -42,6 +39,44 @@ class _Contents:
     others: dict[Path, xr.Dataset]
     sources: tuple[str, ...]
     notes: tuple[str, ...] = ()
+
+
+def open_field(
+    source: Source,
+    variable: str | None = None,
+    *,
+    start: object = None,
+    end: object = None,
+    time: str | None = None,
+    missing: float | Sequence[float] | None = None,
+    period: float | None = None,
+) -> xr.DataArray:
+    """Open a gridded field as it was saved: sorted in time, decoded, and NaN where it is missing.
+
+    OCO-2 granules are converted to ppm; every other source keeps its units.
+
+    Parameters
+    ----------
+    source : path, glob, list of paths, DataArray, Dataset, Series or DataFrame
+        A path may be a netCDF, GRIB or CSV file, a folder of them, or a Zarr store.
+    variable : str, optional
+        Needed only where there are several. In a netCDF group, it may be ``group/name``.
+    start, end : str, optional
+        First and last month or day, as ``YYYY-MM`` or ``YYYY-MM-DD``.
+    time : str, optional
+        The name of the time axis, where it is not found.
+    missing : float or list of float, optional
+        Flags that stand for missing values. With NaN among them, no others are looked for.
+    period : float, optional
+        Steps in a cycle. With it, a time axis that cannot be decoded counts as bare numbers.
+
+    Raises
+    ------
+    co2_opinf.Error
+        If a file is damaged, or files do not belong together.
+    """
+    selection = Selection(variable, time, missing, period)
+    return record_array(open_record(source, selection).between(start, end))
 
 
 def open_record(source: Source, selection: Selection, onto: Grid | None = None) -> Record:
@@ -103,7 +138,7 @@ def variable_names(source: Source, selection: Selection = NOTHING_SAID) -> list[
         groups = {"": opened.dataset}
         if opened.offset is None:
             groups |= open_groups(path, opened.dataset)
-        names |= dict.fromkeys(_offers(groups, selection))
+        names |= dict.fromkeys(offered_variables(groups, selection))
     return list(names)
 
 
@@ -113,7 +148,7 @@ def _record(
     record = join(origins, contents.name, selection, onto)
     skipped = skipped_note(record, contents.name, origins[0].dataset, contents.others, selection)
     notes = (*contents.notes, *skipped, *record.opening_notes)
-    product, *mixed = {origin.opened and origin.opened.product for origin in origins}
+    product, *mixed = {origin.opened.product if origin.opened else None for origin in origins}
     return replace(
         record, sources=contents.sources, opening_notes=notes, product=None if mixed else product
     )
@@ -129,7 +164,7 @@ def _contents(source: Source, selection: Selection, onto: Grid | None) -> _Conte
         name = (
             next(iter(dataset.data_vars))
             if is_single
-            else _choose_variable({ARRAY_LABEL: dataset}, selection, onto)
+            else choose_variable({ARRAY_LABEL: dataset}, selection, onto)
         )
         # xarray remembers the file that it opened, which we must then not overwrite.
         file = dataset.variables[name].encoding.get("source")
@@ -167,11 +202,11 @@ def _file_contents(files: Files, selection: Selection, onto: Grid | None) -> _Co
     prints = {path: Fingerprint.of(path) for path in files.paths}
 
     def open_best(path: Path) -> xr.Dataset:
-        return _best_group(path, open_file(path, selection), selection, onto)
+        return best_group(path, open_file(path, selection), selection, onto)
 
     opened = _data_files(files, files.scan.open(wanted, open_best), selection)
     distinct = {id(each.dataset): (str(path), each.dataset) for path, each in opened.items()}
-    name = _choose_variable(dict(distinct.values()), selection, onto)
+    name = choose_variable(dict(distinct.values()), selection, onto)
     if any(each.variable not in (None, name) for each in opened.values()):
         opened = _data_files(files, files.scan.open(str(name), open_best), selection)
     others = {path: each.dataset for path, each in opened.items() if name not in each.dataset}
@@ -202,89 +237,6 @@ def _data_files(
     # A .txt beside .csv files is their description.
     tables = [path for path in files.tables if path.suffix.lower() != ".txt"] or files.tables
     return {path: Opened(open_file(path, selection)) for path in tables} or opened
-
-
-def _offers(groups: dict[str, xr.Dataset], selection: Selection) -> dict[str, xr.Dataset]:
-    """The group of each candidate, by its name: ``group/name`` if the name alone is ambiguous."""
-    found = [
-        (group, str(name))
-        for group, dataset in groups.items()
-        for name in candidate_variables(dataset, selection.time)
-    ]
-    names = [name for _, name in found]
-    return {
-        (f"{group}/{name}" if group and names.count(name) > 1 else name): groups[group]
-        for group, name in found
-    }
-
-
-def _best_group(
-    path: Path, root: xr.Dataset, selection: Selection, onto: Grid | None
-) -> xr.Dataset:
-    """The group that holds what is wanted; the root if it does, or if none does."""
-    wanted = selection.variable
-    if wanted in root.data_vars if wanted else candidate_variables(root, selection.time):
-        return root
-    groups = open_groups(path, root)
-    group, _, name = (wanted or "").strip("/").rpartition("/")
-    if group in groups and name in groups[group]:
-        return groups[group]
-    offers = _offers(groups, selection)
-    preferred = wanted or (onto and onto.name)
-    if preferred in offers:
-        return offers[str(preferred)]
-    if len({id(dataset) for dataset in offers.values()}) > 1:
-        if wanted is None or any(wanted in dataset for dataset in groups.values()):
-            raise _several_variables(str(path), list(offers))
-        # So that a message can list what there is.
-        return xr.Dataset(attrs={_OFFERS: list(offers)})
-    return next(iter(offers.values()), root)
-
-
-def _choose_variable(
-    datasets: dict[str, xr.Dataset], selection: Selection, onto: Grid | None
-) -> Hashable:
-    wanted = selection.variable
-    where = next(iter(datasets)) + (" and the other files" if len(datasets) > 1 else "")
-    group, _, last = (wanted or "").strip("/").rpartition("/")
-    for dataset in datasets.values():
-        if wanted in dataset.data_vars:
-            return wanted
-        if group and last in dataset.data_vars and dataset.encoding.get("group") == group:
-            return last
-    candidates = list(
-        dict.fromkeys(
-            name
-            for dataset in datasets.values()
-            for name in dataset.attrs.get(_OFFERS) or candidate_variables(dataset, selection.time)
-        )
-    )
-    listed = ", ".join(map(str, candidates))
-    if not candidates:
-        lone = [name for dataset in datasets.values() for name in dataset.data_vars]
-        if selection.time and wanted is None and lone:
-            return lone[0]  # Reading it says which axes there are.
-        raise no_time_axis(where)
-    if wanted is not None:
-        raise DataError(f"There is no variable {wanted!r} in {where}. Choose from: {listed}.")
-    if onto is not None and onto.name in candidates:
-        return onto.name
-    if len(candidates) == 1:
-        return candidates[0]
-    for main in candidates:
-        its_error = re.compile(f"{re.escape(str(main))}_?({_ERROR_SUFFIXES})", re.IGNORECASE)
-        if all(name == main or its_error.fullmatch(str(name)) for name in candidates):
-            return main
-    if onto is not None:
-        raise DataError(f"The model is of {onto.name}, but {where} has {listed}. Rename one.")
-    raise _several_variables(where, candidates)
-
-
-def _several_variables(where: str, names: list[Any]) -> DataError:
-    return DataError(
-        f"There are several variables in {where}: {', '.join(map(str, names))}. "
-        "Choose one with variable= (--variable)."
-    )
 
 
 def _with_areas(dataset: xr.Dataset, others: list[xr.Dataset]) -> xr.Dataset:

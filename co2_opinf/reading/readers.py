@@ -74,8 +74,8 @@ class ArrayReader(Reader):
             # Only values in memory are the same bytes when they are asked for twice.
             corner = (slice(1),) * self.variable.ndim
             with reading(self.label):
-                twice = [self.variable[corner].values for _ in range(2)]
-            object.__setattr__(self, "is_in_memory", np.shares_memory(*twice))
+                first, second = (self.variable[corner].values for _ in range(2))
+            object.__setattr__(self, "is_in_memory", np.shares_memory(first, second))
 
     @property
     def is_direct(self) -> bool:

@@ -27,7 +27,7 @@ TEMPERATURE_UNITS = re.compile(r"(deg(rees?)?[ _]?|°)?(k|kelvins?|c|celsius)", 
 _ABSOLUTE_UNITS = re.compile(r"k|kelvins?|deg(rees?)?[ _]?k(elvin)?|[hk]?pa|mb(ar)?|pp[mb]v?", re.I)
 _AMOUNT = re.compile(
     r"\b(ice|pr|tp|mm|w ?/?m)|snow|rain|precip|prcp|discharge|runoff|flow|radia|fraction|cover"
-    r"|burn|emission|siconc|%",
+    r"|burn|siconc|%",
     re.IGNORECASE,
 )
 _MOST_FLAGS_A_SIDE = 8
@@ -228,13 +228,14 @@ class Zeros:
         is_rare = blank.sum() <= max(_RARE * blank.size, 1)
         is_signed, nearest, farthest = low < 0 < high, *sorted([abs(low), abs(high)])
         if is_signed:
-            is_natural = share > 2 * _RARE
+            is_natural = bool(share > 2 * _RARE)
         elif nearest < farthest / 20:
             # Calms are local, but a night or a dry spell comes on in all cells.
             peaks = np.max(np.abs(steps), axis=1, where=others, initial=0)[has_others]
-            is_natural = sample.is_amount or share > 0.01 or peaks.min() < np.median(peaks) / 4
+            fades = peaks.min() < np.median(peaks) / 10
+            is_natural = bool(sample.is_amount or share > 0.01 or fades)
         else:
-            is_natural = share > _RARE
+            is_natural = bool(share > _RARE)
         if is_natural or (sample.is_amount and not (is_rare and blank.size >= 24 and share == 0)):
             return cls(constant)
         in_cells = REFUSE if is_rare and low > 5 * (high - low) else KEEP

@@ -1,3 +1,5 @@
+import pickle
+
 import dask
 import netCDF4
 import numpy as np
@@ -236,3 +238,20 @@ def test_missing_may_name_the_stored_number_or_its_value(tmp_path):
 def test_missing_must_be_numbers(missing):
     with pytest.raises(Error, match="missing must be"):
         open_field(KELVIN, missing=missing)
+
+
+def test_what_a_clusters_workers_mask_is_counted(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    spoilt(KELVIN, np.s_[[7, 90], 1, 1], -9999).to_netcdf(tmp_path / "a.nc")
+    record = open_record(tmp_path, Selection())
+    options = {"processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    cluster = distributed.LocalCluster(n_workers=1, protocol="tcp://", **options)
+    with cluster, distributed.Client(cluster) as client:
+        copy = pickle.dumps(record)
+        client.submit(lambda: pickle.loads(copy).read(np.arange(120))).result()
+        assert "Masked 2 values of -9999" in record.notes[0]
+
+
+def test_net_emissions_may_end_at_minus_one():
+    emissions = named((11 - HOURS / 10).round(), "emissions")[:, 0, 0]
+    np.testing.assert_array_equal(open_field(emissions), emissions)

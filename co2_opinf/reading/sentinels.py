@@ -52,7 +52,7 @@ def likeness(values: Floats, packings: frozenset[Packing]) -> Ints:
 
     is_round = has_digits(3) | ((values % 1 == 0) & (size > 0) & (size < 1e6))
     grade = np.where((values <= -200) & has_digits(2), WEAK, ROUND * is_round)
-    grade[((size >= 1e10) & is_round) | (size >= 1e30)] = STRONG
+    grade[((size >= 1e10) & has_digits(4)) | (size >= 1e30)] = STRONG
     return np.maximum(found, grade)
 
 
@@ -64,7 +64,7 @@ def _known_flags(packings: frozenset[Packing]) -> tuple[Floats, Ints]:
     nearly_nines = [10**n - less for n in range(3, 7) for less in (2, 3, 4, 10)]
     for value in [99, 99.9, *repeated, *nearly_nines, *(10**n for n in range(3, 10))]:
         flags |= {-value: STRONG, value: STRONG if value >= 1e5 else WEAK}
-    nines = [(10**n - 1) * 10.0 ** (e - n) for n in range(3, 7) for e in range(1, 17)]
+    nines = [(10**n - 1) * 10.0 ** (e - n) for n in range(3, 7) for e in range(1, 31)]
     nines += [10**n - less for n in range(7, 11) for less in (1, 0.1)]
     # The limits of integers, with or without a scale.
     limits = [(2**bits - less) for bits in (15, 16, 31, 32) for less in range(3)]

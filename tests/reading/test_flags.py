@@ -70,7 +70,19 @@ PLACES = {
 @pytest.mark.parametrize("name", FIELDS)
 @pytest.mark.parametrize("place", PLACES)
 def test_common_flags_are_masked(name, place):
-    for flag in (-9999, -999.9, -1000, -99.99, -1e34, 1e15, 99999, -32768, -9.99e8, -327.67):
+    for flag in (
+        -9999,
+        -999.9,
+        -1000,
+        -99.99,
+        -1e34,
+        1e15,
+        9.999e20,
+        99999,
+        -32768,
+        -9.99e8,
+        -327.67,
+    ):
         for dtype in ("f4", "f8"):
             field = FIELDS[name].astype(dtype)
             expected = spoilt(field, PLACES[place], np.nan)
@@ -192,6 +204,17 @@ def test_a_flag_that_the_sample_misses_is_masked_in_every_pass(monkeypatch):
     for step in range(50, 56):
         opened = open_field(spoilt(KELVIN, np.s_[step, 0, 0], -999))
         assert [int(opened.isnull().sum()) for _ in range(2)] == [1, 1]
+
+
+@given(st.integers(0, 99), st.lists(st.sampled_from([-9999, -99.99, 32767, 1e34]), min_size=1))
+def test_the_order_of_reading_changes_neither_values_nor_counts(seed, flags):
+    random = np.random.default_rng(seed)
+    is_flag, rows = random.random(SHAPE) < 0.1, random.permutation(120)
+    record = open_record(KELVIN.where(~is_flag, random.choice(flags, SHAPE)), Selection())
+    for some in (rows[:9], rows, rows[::-1]):
+        expected = KELVIN.where(~is_flag).values.reshape(120, -1)[some]
+        np.testing.assert_array_equal(record.read(some), expected)
+    assert sum(int(note.split()[1]) for note in record.notes) == is_flag.sum()
 
 
 def test_a_source_that_reads_another_can_be_sampled():

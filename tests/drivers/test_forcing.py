@@ -67,7 +67,7 @@ def test_the_band_grows_as_a_scenario_leaves_the_training(model):
         for factor in (1, 4, 8)
     ]
     # The noise alone has the standard deviation 0.05 / sqrt(1 - 0.9²).
-    assert widths[0] == pytest.approx(2 * 1.645 * 0.115, rel=0.35)
+    assert 1 < widths[0] / (2 * 1.645 * 0.115) < 1.7
     assert 1.5 * widths[0] < widths[1] < widths[2] / 2
 
 

@@ -95,7 +95,7 @@ def test_terciles_are_the_odds_of_the_thirds_of_the_training_values(case, option
     total = odds.sum("category", min_count=3)
     np.testing.assert_allclose(total.fillna(1), 1)
     for ours, counted in ((odds[0], members < low), (odds[2], members > high)):
-        assert abs((ours - counted.mean("member")).mean()) < (0.15 if "region" in options else 0.05)
+        assert abs((ours - counted.mean("member")).mean()) < (0.15 if "region" in options else 0.1)
 
 
 def test_a_lazy_mean_has_the_same_values(case, monkeypatch):

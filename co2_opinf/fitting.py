@@ -22,9 +22,9 @@ from co2_opinf.methods.start import Start
 from co2_opinf.methods.survey import Survey, check_length, survey
 from co2_opinf.model import Model
 from co2_opinf.oco2.granules import PRECISION_VARIABLE, VARIABLE
-from co2_opinf.oco2.scanning import Files, scanning
 from co2_opinf.parallel import load, single_threaded_blas
 from co2_opinf.passes import share_passes
+from co2_opinf.reading.finding import Files, scanning
 from co2_opinf.reading.opening import Source, open_record
 from co2_opinf.reading.record import Record
 from co2_opinf.reading.selection import Selection

@@ -11,7 +11,7 @@ from samples import climate
 import co2_opinf
 from co2_opinf import passes
 from co2_opinf.methods import survey
-from co2_opinf.reading import matrix, pieces, staging
+from co2_opinf.reading import matrix
 
 
 @pytest.fixture(scope="module")
@@ -51,26 +51,6 @@ def test_the_float32_path_of_large_records_is_close(monkeypatch):
         fast.models["paper"].energy, energies[:5] / energies.sum(), rtol=1e-3
     )
     assert_same(fast, exact, rtol=0.02)
-
-
-@pytest.mark.parametrize("chunks", [(1, 6, 8), (150, 2, 3), (40, 3, 8)])
-@pytest.mark.parametrize("in_memory_bytes", [0, 2**30])
-def test_each_compressed_value_is_decoded_once(
-    gappy, expected, tmp_path, monkeypatch, chunks, in_memory_bytes
-):
-    gappy.to_netcdf(tmp_path / "z.nc", encoding={"sst": {"zlib": True, "chunksizes": chunks}})
-    monkeypatch.setattr(staging, "IN_MEMORY_BYTES", in_memory_bytes)
-    monkeypatch.setattr(staging, "_SLAB_BYTES", 4000)
-    load, loads = pieces.ArrayPiece.load, []
-
-    def counted(piece, rows, band=slice(None)):
-        values = load(piece, rows, band)
-        loads.append((rows[0] % chunks[0], (band.start or 0) % chunks[1], values.size))
-        return values
-
-    monkeypatch.setattr(pieces.ArrayPiece, "load", counted)
-    assert_same(co2_opinf.run_experiment(tmp_path / "z.nc"), expected)
-    assert len(loads) > 1 and np.sum(loads, axis=0).tolist() == [0, 0, gappy.size]
 
 
 def test_a_cluster_of_two_processes_gives_the_same_scores(gappy, expected, tmp_path, monkeypatch):

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from co2_opinf.experiment.request import Request
-from co2_opinf.oco2.scanning import scanning
 from co2_opinf.parallel import load
+from co2_opinf.reading.finding import scanning
 
 if TYPE_CHECKING:
     from co2_opinf.experiment.result import Result

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
+from typing import IO
 
 import numpy as np
-from h5py import h5a, h5d, h5f, h5p, h5s, h5t
+from h5py import h5a, h5d, h5f, h5fd, h5p, h5s, h5t
 from numpy.typing import NDArray
 
 from co2_opinf.errors import DataError
@@ -67,34 +68,31 @@ def scan_granule(path: Path) -> Granule:
         If the file is cut short, is of another kind, or lacks XCO2, its grid or its date.
     """
     try:
-        file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _NO_CHUNK_CACHE)
-        try:
-            return _read_header(file, path)
-        finally:
-            file.close()
+        with path.open("rb", buffering=0) as stream:
+            try:
+                file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, _NO_CHUNK_CACHE)
+            except OSError:
+                # Slower, but it asks for no lock.
+                unlocked = _NO_CHUNK_CACHE.copy()
+                unlocked.set_fileobj_driver(h5fd.fileobj_driver, stream)
+                file = h5f.open(os.fsencode(path), h5f.ACC_RDONLY, unlocked)
+            try:
+                return _read_header(file, path, stream)
+            finally:
+                file.close()
     except (OSError, KeyError, ValueError, TypeError, RuntimeError, OverflowError) as error:
         raise DataError(f"{path} is not a whole OCO-2 granule ({error}).") from None
 
 
-def read_plain(path: Path, offset: int, out: NDArray[np.floating]) -> None:
-    """Fill `out` with the bytes of a file from `offset` on."""
-    with path.open("rb", buffering=0) as file:
-        file.seek(offset)
-        view = out.data.cast("B")
-        while len(view):
-            count = file.readinto(view)
-            if not count:
-                raise DataError(f"{path} is cut short. Fetch or copy it again.")
-            view = view[count:]
-
-
-def _read_header(file: h5f.FileID, path: Path) -> Granule:
+def _read_header(file: h5f.FileID, path: Path, stream: IO[bytes]) -> Granule:
     xco2, time = h5d.open(file, VARIABLE.encode()), h5d.open(file, b"time")
     lat, lon = _values(h5d.open(file, b"lat")), _values(h5d.open(file, b"lon"))
     if xco2.shape != (1, lat.size, lon.size):
         raise ValueError(f"{VARIABLE} has shape {xco2.shape}")
     stamp = _stamp(_values(time).item(), _attribute(time, b"units"))
+    offset = _plain_offset(xco2)
     layout = _shared(
+        offset and _is_large(stream, offset),
         lat.tobytes(),
         lon.tobytes(),
         _attribute(xco2, b"units"),
@@ -102,7 +100,13 @@ def _read_header(file: h5f.FileID, path: Path) -> Granule:
         h5a.exists(xco2, SYNTHETIC_ATTRIBUTE.encode()),
     )
     cadence = cadence_of(_attribute(file, b"ShortName"), path)
-    return Granule(path, stamp, cadence, layout, _plain_offset(xco2))
+    return Granule(path, stamp, cadence, layout, offset)
+
+
+def _is_large(stream: IO[bytes], offset: int) -> bool:
+    # Granules that were converted to ppm may still say mol/mol.
+    stream.seek(offset)
+    return bool(np.frombuffer(stream.read(8))[0] > 1)
 
 
 @lru_cache(maxsize=8)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from datetime import date, timedelta
 
-from co2_opinf.oco2.granules import FULL_GRID, PAPER_END, PAPER_START
+from co2_opinf.oco2.granules import FULL_GRID, PAPER_END, PAPER_START, VARIABLE
 from co2_opinf.reading.record import Record
 
 CITATION = "Rocha et al. (2022)"
@@ -18,7 +18,8 @@ _LEAST_SHARE_OF_DAYS = 0.99
 def is_paper_setup(record: Record, train_count: int) -> bool:
     """Whether these are the real daily granules of the paper's days, split as it splits them."""
     return (
-        record.cadence == "day"
+        record.grid.name == VARIABLE
+        and len(record.sources) >= PAPER_DAYS
         and not record.grid.is_synthetic
         and record.grid.shape == FULL_GRID
         and train_count == _paper_train_count(len(record), record.label)

@@ -1,5 +1,7 @@
 """Fields as lazy xarray objects."""
 
+from collections.abc import Sequence
+
 import xarray as xr
 
 from co2_opinf.reading.opening import Source, open_record
@@ -8,7 +10,14 @@ from co2_opinf.reading.selection import Selection
 
 
 def open_field(
-    source: Source, variable: str | None = None, *, start: object = None, end: object = None
+    source: Source,
+    variable: str | None = None,
+    *,
+    start: object = None,
+    end: object = None,
+    time: str | None = None,
+    missing: float | Sequence[float] | None = None,
+    period: float | None = None,
 ) -> xr.DataArray:
     """Open a gridded field as it was saved: sorted in time, decoded, and NaN where it is missing.
 
@@ -16,19 +25,26 @@ def open_field(
 
     Parameters
     ----------
-    source : path, glob, list of paths, DataArray or Dataset
-        A path may be a netCDF file, a folder of them, or a Zarr store.
+    source : path, glob, list of paths, DataArray, Dataset, Series or DataFrame
+        A path may be a netCDF, GRIB or CSV file, a folder of them, or a Zarr store.
     variable : str, optional
-        Needed only where there are several.
+        Needed only where there are several. In a netCDF group, it may be ``group/name``.
     start, end : str, optional
         First and last month or day, as ``YYYY-MM`` or ``YYYY-MM-DD``.
+    time : str, optional
+        The name of the time axis, where it is not found.
+    missing : float or list of float, optional
+        Flags that stand for missing values. With NaN among them, no others are looked for.
+    period : float, optional
+        Steps in a cycle. With it, a time axis that cannot be decoded counts as bare numbers.
 
     Raises
     ------
     co2_opinf.Error
-        If a file is damaged, grids differ, or a step is repeated with different values.
+        If a file is damaged, or files do not belong together.
     """
-    return record_array(open_record(source, Selection(variable)).between(start, end))
+    selection = Selection(variable, time, missing, period)
+    return record_array(open_record(source, selection).between(start, end))
 
 
 def load_oco2(

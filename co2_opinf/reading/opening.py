@@ -1,28 +1,43 @@
-"""From whatever the user calls the source to one record."""
+"""From whatever the user calls the source to a record, or to one for each run."""
 
 import warnings
-from collections.abc import Hashable
-from dataclasses import replace
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from co2_opinf.errors import DataError
 from co2_opinf.field.areas import is_area
 from co2_opinf.field.axes import candidate_variables
 from co2_opinf.field.grid import Grid
-from co2_opinf.oco2 import granules
-from co2_opinf.oco2.scanning import Files, scanning
-from co2_opinf.reading.files import open_file, reading
-from co2_opinf.reading.finding import Paths
-from co2_opinf.reading.joining import Stored, granule_part, join, stored_part
+from co2_opinf.oco2.scanning import Opened, main_variable
+from co2_opinf.reading import zarr_stores
+from co2_opinf.reading.belonging import require_same_variable, skipped_note
+from co2_opinf.reading.files import Fingerprint, reading
+from co2_opinf.reading.finding import Files, Paths, scanning
+from co2_opinf.reading.formats import open_file, open_groups, require_whole
+from co2_opinf.reading.joining import Origin, join
 from co2_opinf.reading.parts import ARRAY_LABEL, UNNAMED, no_time_axis
 from co2_opinf.reading.record import Record
 from co2_opinf.reading.record_array import read_directly
-from co2_opinf.reading.selection import Selection
+from co2_opinf.reading.selection import NOTHING_SAID, Selection
 from co2_opinf.writing import OUTPUT_ATTRIBUTE
 
-Source = Paths | Files | xr.DataArray | xr.Dataset
+Source = Paths | Files | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """The datasets of a source that hold the variable `name`, and the other files."""
+
+    name: Hashable
+    origins: list[Origin]
+    others: dict[Path, xr.Dataset]
+    sources: tuple[str, ...]
+    notes: tuple[str, ...] = ()
 
 
 def open_record(source: Source, selection: Selection, onto: Grid | None = None) -> Record:
@@ -33,91 +48,236 @@ def open_record(source: Source, selection: Selection, onto: Grid | None = None) 
     onto : Grid, optional
         A model's grid, which the source must be on and is rearranged to match.
     """
-    variable = selection.variable
+    contents = _contents(source, selection, onto)
+    record = _record(contents, contents.origins, selection, onto)
+    is_plain = isinstance(source, xr.DataArray) and onto is None and selection.missing is None
+    return read_directly(record, source) if is_plain else record  # type: ignore[arg-type]
+
+
+def open_runs(
+    source: Source, selection: Selection, dim: str, onto: Grid | None = None
+) -> dict[Any, Record]:
+    """One record for each label of `dim`, on the grid without that dimension.
+
+    With `onto`, a source that has no `dim` is one run, whose label is None.
+    """
+    contents = _contents(source, selection, onto)
+    runs: dict[Any, list[Origin]] = {}
+    lacking = []
+    for origin in contents.origins:
+        own = list(_runs_of(origin, contents.name, dim))
+        lacking += [] if own else [origin]
+        for label, run in own:
+            runs.setdefault(label, []).append(run)
+    if lacking and (runs or onto is None):
+        dims = ", ".join(map(str, lacking[0].dataset[contents.name].dims))
+        raise DataError(
+            f"{lacking[0].label} has no dimension or coordinate {dim!r} to tell the runs apart; "
+            f"it has {dims}. Give it one, or change runs= (--runs)."
+        )
+    records = {}
+    for label, origins in (runs or {None: contents.origins}).items():
+        records[label] = _record(contents, origins, selection, onto)
+        onto = onto or records[label].grid
+    first, *_ = records.values()
+    for label, record in records.items():
+        if not (first.calendar.matches(record.calendar) if first.calendar else not record.calendar):
+            raise DataError(f"The run {label} has another calendar than the first. Convert it.")
+    return records
+
+
+def variable_names(source: Source, selection: Selection = NOTHING_SAID) -> list[str]:
+    """The variables that `source` offers. Those in a group are ``group/name``."""
+    source = scanning(source)
+    if not isinstance(source, Files):
+        dataset = _in_memory(source, selection)
+        return [str(n) for n in candidate_variables(dataset, selection.time) if n != UNNAMED]
+    roots = source.scan.open(None, lambda path: open_file(path, selection))
+    names: dict[str, None] = {}
+    for path, opened in _data_files(source, roots, selection).items():
+        groups = {"": opened.dataset}
+        if opened.offset is None:
+            groups |= open_groups(path, opened.dataset)
+        names |= dict.fromkeys(_offers(groups, selection))
+    return list(names)
+
+
+def _record(
+    contents: _Contents, origins: list[Origin], selection: Selection, onto: Grid | None
+) -> Record:
+    record = join(origins, contents.name, selection, onto)
+    skipped = skipped_note(record, contents.name, origins[0].dataset, contents.others, selection)
+    notes = (*contents.notes, *skipped, *record.opening_notes)
+    return replace(record, sources=contents.sources, opening_notes=notes)
+
+
+def _contents(source: Source, selection: Selection, onto: Grid | None) -> _Contents:
+    source = scanning(source)
+    if isinstance(source, Files):
+        contents = _file_contents(source, selection, onto)
+    else:
+        dataset = _in_memory(source, selection)
+        is_single = isinstance(source, xr.DataArray | pd.Series)
+        name = (
+            next(iter(dataset.data_vars))
+            if is_single
+            else _choose_variable({ARRAY_LABEL: dataset}, selection, onto)
+        )
+        # xarray remembers the file that it opened, which we must then not overwrite.
+        file = dataset.variables[name].encoding.get("source")
+        if file:
+            require_whole(Path(file))
+        contents = _Contents(name, [Origin(dataset)], {}, (str(file),) if file else ())
+    # A Series is named for its column, whatever it holds.
+    if onto and selection.variable is None and not isinstance(source, pd.Series):
+        require_same_variable(contents.name, onto, contents.origins[0].label)
+    return contents
+
+
+def _in_memory(source: Any, selection: Selection) -> xr.Dataset:
+    if isinstance(source, pd.Series | pd.DataFrame):
+        from co2_opinf.reading.tables import from_pandas
+
+        return from_pandas(source, selection)
     if isinstance(source, xr.DataArray):
-        name = UNNAMED if source.name is None or source.name in source.coords else source.name
-        record = _from_memory(_decoded(source.to_dataset(name=name)), name, onto)
-        return record if onto else read_directly(record, source)
-    if isinstance(source, xr.Dataset):
-        dataset = _decoded(source)
-        return _from_memory(dataset, _choose_variable({ARRAY_LABEL: dataset}, variable, onto), onto)
-    parts = _file_parts(scanning(source), variable, onto)
-    return replace(join(parts, onto), sources=tuple(part.piece.label for part in parts))
-
-
-def _from_memory(dataset: xr.Dataset, name: Hashable, onto: Grid | None) -> Record:
-    # xarray remembers the file that it opened, which we must then not overwrite.
-    file = dataset[name].encoding.get("source")
-    return replace(join([stored_part(dataset, name)], onto), sources=(str(file),) if file else ())
-
-
-def _decoded(dataset: xr.Dataset) -> xr.Dataset:
+        is_unnamed = source.name is None or source.name in source.coords
+        source = source.to_dataset(name=UNNAMED if is_unnamed else source.name)
+    if not isinstance(source, xr.Dataset):
+        raise DataError(f"A {type(source).__name__} is not a source. Give a DataArray or a path.")
+    stacked = [d for d, index in source.indexes.items() if d in source.dims and index.nlevels > 1]
+    dataset = source.reset_index(stacked) if stacked else source
     packing = {"_FillValue", "missing_value", "scale_factor", "add_offset"}
-    stacked = [
-        dim for dim, index in dataset.indexes.items() if dim in dataset.dims and index.nlevels > 1
-    ]
-    dataset = dataset.reset_index(stacked) if stacked else dataset
-    if not any(packing & set(array.attrs) for array in dataset.data_vars.values()):
+    if not any(packing & set(dataset.variables[name].attrs) for name in dataset.data_vars):
         return dataset
     with reading(ARRAY_LABEL), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
 
 
-def _file_parts(files: Files, variable: str | None, onto: Grid | None) -> list[Stored]:
-    # Of granules that are laid out alike, only the first has to go through xarray.
-    scanned = files.granules() if variable in (None, granules.VARIABLE) else []
-    plain = {each.path: each for each in scanned if each.cadence and each.offset is not None}
-    first_of_kind: dict[object, Path] = {}
-    twin = {
-        path: first_of_kind.setdefault((granule.layout, granule.cadence), path)
-        for path, granule in plain.items()
+def _file_contents(files: Files, selection: Selection, onto: Grid | None) -> _Contents:
+    wanted = selection.variable
+    prints = {path: Fingerprint.of(path) for path in files.paths}
+
+    def open_best(path: Path) -> xr.Dataset:
+        return _best_group(path, open_file(path, selection), selection, onto)
+
+    opened = _data_files(files, files.scan.open(wanted, open_best), selection)
+    distinct = {id(each.dataset): (str(path), each.dataset) for path, each in opened.items()}
+    name = _choose_variable(dict(distinct.values()), selection, onto)
+    if any(each.variable not in (None, name) for each in opened.values()):
+        opened = _data_files(files, files.scan.open(str(name), open_best), selection)
+    others = {path: each.dataset for path, each in opened.items() if name not in each.dataset}
+    notes = list(files.notes)
+    if unread := [path for path in files.tables if path not in opened]:
+        more = f" and {len(unread) - 1:,} more" if unread[1:] else ""
+        notes.append(f"Skipped {unread[0]}{more}: text beside gridded data is not read.")
+    origins = []
+    for path, each in opened.items():
+        if path in others:
+            continue
+        watched = [prints.get(path) or Fingerprint.of(path)]
+        if path.is_dir():
+            watched, absent = zarr_stores.inspect_chunks(path, each.dataset, str(name))
+            notes += absent
+        dataset = _with_areas(each.dataset, [*others.values()])
+        origins.append(Origin(dataset, path, each, tuple(watched)))
+    return _Contents(name, origins, others, tuple(str(o.path) for o in origins), tuple(notes))
+
+
+def _data_files(
+    files: Files, opened: dict[Path, Opened], selection: Selection
+) -> dict[Path, Opened]:
+    """The gridded files of others if there are any; else the tables; else our own outputs."""
+    data = {p: each for p, each in opened.items() if OUTPUT_ATTRIBUTE not in each.dataset.attrs}
+    if data:
+        return data
+    # A .txt beside .csv files is their description.
+    tables = [path for path in files.tables if path.suffix.lower() != ".txt"] or files.tables
+    return {path: Opened(open_file(path, selection)) for path in tables} or opened
+
+
+def _offers(groups: dict[str, xr.Dataset], selection: Selection) -> dict[str, xr.Dataset]:
+    """The group of each candidate, by its name: ``group/name`` if the name alone is ambiguous."""
+    found = [
+        (group, str(name))
+        for group, dataset in groups.items()
+        for name in candidate_variables(dataset, selection.time)
+    ]
+    names = [name for _, name in found]
+    return {
+        (f"{group}/{name}" if group and names.count(name) > 1 else name): groups[group]
+        for group, name in found
     }
-    datasets = {path: open_file(path) for path in files.paths if twin.get(path, path) == path}
-    datasets = {p: d for p, d in datasets.items() if OUTPUT_ATTRIBUTE not in d.attrs} or datasets
-    name = _choose_variable({str(p): d for p, d in datasets.items()}, variable, onto)
-    others = {path: dataset for path, dataset in datasets.items() if name not in dataset.data_vars}
-    for path in others:
-        if name == granules.VARIABLE and granules.cadence_of("", path):
-            raise DataError(f"{path} is named like a granule, but has no {name}. Fetch it again.")
-    opened = {
-        path: stored_part(_with_areas(dataset, [*others.values()]), name, path)
-        for path, dataset in datasets.items()
-        if name in dataset.data_vars
-    }
-    parts = []
-    for path in files.paths:
-        if path in plain and twin[path] in opened:
-            parts.append(granule_part(plain[path], opened[twin[path]]))
-        elif path in opened:
-            parts.append(opened[path])
-    return parts
+
+
+def _best_group(
+    path: Path, root: xr.Dataset, selection: Selection, onto: Grid | None
+) -> xr.Dataset:
+    """The group that holds what is wanted; the root if it does, or if none does."""
+    wanted = selection.variable
+    if wanted in root.data_vars if wanted else candidate_variables(root, selection.time):
+        return root
+    groups = open_groups(path, root)
+    group, _, name = (wanted or "").strip("/").rpartition("/")
+    if group in groups and name in groups[group]:
+        return groups[group]
+    offers = _offers(groups, selection)
+    preferred = wanted or (onto and onto.name)
+    if preferred in offers:
+        return offers[str(preferred)]
+    if len({id(dataset) for dataset in offers.values()}) > 1:
+        if wanted is None or any(wanted in dataset for dataset in groups.values()):
+            raise _several_variables(str(path), list(offers))
+        # So that a message can list what there is.
+        return xr.Dataset(attrs={_OFFERS: list(offers)})
+    return next(iter(offers.values()), root)
+
+
+_OFFERS = "co2_opinf_offers"
 
 
 def _choose_variable(
-    datasets: dict[str, xr.Dataset], variable: str | None, onto: Grid | None
+    datasets: dict[str, xr.Dataset], selection: Selection, onto: Grid | None
 ) -> Hashable:
+    wanted = selection.variable
     where = next(iter(datasets)) + (" and the other files" if len(datasets) > 1 else "")
-    if variable is not None and any(variable in d.data_vars for d in datasets.values()):
-        return variable
-    candidates = list(dict.fromkeys(n for d in datasets.values() for n in candidate_variables(d)))
+    group, _, last = (wanted or "").strip("/").rpartition("/")
+    for dataset in datasets.values():
+        if wanted in dataset.data_vars:
+            return wanted
+        if group and last in dataset.data_vars and dataset.encoding.get("group") == group:
+            return last
+    candidates = list(
+        dict.fromkeys(
+            name
+            for dataset in datasets.values()
+            for name in dataset.attrs.get(_OFFERS) or candidate_variables(dataset, selection.time)
+        )
+    )
     listed = ", ".join(map(str, candidates))
     if not candidates:
+        lone = [name for dataset in datasets.values() for name in dataset.data_vars]
+        if selection.time and wanted is None and lone:
+            return lone[0]  # Reading it says which axes there are.
         raise no_time_axis(where)
-    if variable is not None:
-        raise DataError(f"There is no variable {variable!r} in {where}. Choose from: {listed}.")
+    if wanted is not None:
+        raise DataError(f"There is no variable {wanted!r} in {where}. Choose from: {listed}.")
     if onto is not None and onto.name in candidates:
         return onto.name
-    if set(candidates) == {granules.VARIABLE, granules.PRECISION_VARIABLE}:
-        return granules.VARIABLE
-    if onto is not None and len(candidates) > 1:
+    if len(candidates) == 1:
+        return candidates[0]
+    if main := main_variable([*map(str, candidates)]):
+        return main
+    if onto is not None:
         raise DataError(f"The model is of {onto.name}, but {where} has {listed}. Rename one.")
-    if len(candidates) > 1:
-        raise DataError(
-            f"There are several variables in {where}: {listed}. "
-            "Choose one with variable= (--variable)."
-        )
-    return candidates[0]
+    raise _several_variables(where, candidates)
+
+
+def _several_variables(where: str, names: list[Any]) -> DataError:
+    return DataError(
+        f"There are several variables in {where}: {', '.join(map(str, names))}. "
+        "Choose one with variable= (--variable)."
+    )
 
 
 def _with_areas(dataset: xr.Dataset, others: list[xr.Dataset]) -> xr.Dataset:
@@ -130,3 +290,33 @@ def _with_areas(dataset: xr.Dataset, others: list[xr.Dataset]) -> xr.Dataset:
                 if not (aligned == -1).any():
                     return dataset.assign({name: aligned.variable})
     return dataset
+
+
+def _runs_of(origin: Origin, name: Hashable, dim: str) -> Iterator[tuple[Any, Origin]]:
+    """Each run in one dataset, with its label."""
+    dataset, dims = origin.dataset, origin.dataset.variables[name].dims
+    labels = dataset.variables.get(dim)
+    if labels is not None and labels.ndim == 0:
+        yield _label(labels.values[()]), replace(origin, dataset=dataset.drop_vars(dim))
+        return
+    # The labels may be a coordinate along a dimension of another name.
+    along = labels.dims[0] if labels is not None and labels.ndim == 1 else dim
+    if along not in dims:
+        return
+    values = range(dataset.sizes[along]) if labels is None else [*map(_label, labels.values)]
+    if len(set(values)) < len(values):
+        raise DataError(f"{origin.label} has two runs of one label along {dim!r}. Relabel them.")
+    varying = [
+        key
+        for key, variable in dataset.variables.items()
+        if variable.dims == (along,) or (along in variable.dims and key in dataset.coords)
+    ]
+    bare = dataset.drop_vars([key for key in varying if key != name])
+    for index, label in enumerate(values):
+        yield label, replace(origin, dataset=bare.isel({along: index}))
+
+
+def _label(value: Any) -> Any:
+    if getattr(value, "dtype", None) is not None and value.dtype.kind not in "Mm":
+        value = value.item()
+    return value.decode() if isinstance(value, bytes) else value

@@ -1,75 +1,71 @@
-"""Snapshots from any number of files, on one grid and in the order of time."""
+"""Snapshots from any number of files, on one grid."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.errors import DataError, SettingError
+from co2_opinf.errors import SettingError
 from co2_opinf.field.calendar import Calendar, label_of
 from co2_opinf.field.clock import position_of, positions
 from co2_opinf.field.grid import Grid
-from co2_opinf.reading.pieces import Piece
+from co2_opinf.reading.readers import stretches_of
+from co2_opinf.reading.screening import Screen
 
 
 @dataclass(frozen=True, eq=False)
 class Record:
-    """An unread field. Row i is row `row_in_piece[i]` of `pieces[piece_of[i]]`.
+    """An unread field. Row i is row `row_in_screen[i]` of `screens[screen_of[i]]`.
 
     Attributes
     ----------
     stamps : (rows,) ndarray
-        Ascending and distinct; seconds since 1970 in `calendar`, or bare numbers.
+        Seconds since 1970 in `calendar`, or bare numbers. Within one run, ascending and distinct.
     sources : tuple of str
         The files that it came from; for an xarray object, those that are known.
-    cadence : str or None
-        ``"day"`` or ``"month"`` for OCO-2 granules.
+    opening_notes : tuple of str
+        What was merged, dropped or skipped when it was opened.
     """
 
     grid: Grid
     stamps: Floats
     calendar: Calendar | None
-    pieces: Sequence[Piece]
-    piece_of: Ints
-    row_in_piece: Ints
+    screens: Sequence[Screen]
+    screen_of: Ints
+    row_in_screen: Ints
     sources: tuple[str, ...] = ()
-    cadence: str | None = None
+    opening_notes: tuple[str, ...] = ()
 
     @classmethod
-    def join(
-        cls, grid: Grid, calendar: Calendar | None, pieces: Sequence[Piece], stamps: list[Floats]
-    ) -> "Record":
-        """Sort the pieces' snapshots by their `stamps`, and drop exact repeats.
+    def of(cls, screen: Screen) -> "Record":
+        rows = np.arange(len(screen.stamps))
+        return cls(screen.grid, screen.stamps, screen.calendar, [screen], 0 * rows, rows)
 
-        Raises
-        ------
-        DataError
-            If a step is repeated with different values.
-        """
-        counts = [len(own) for own in stamps]
-        record = cls(
-            grid,
-            np.concatenate(stamps),
-            calendar,
-            pieces,
-            np.repeat(np.arange(len(pieces)), counts),
-            np.concatenate([np.arange(count) for count in counts]),
+    @classmethod
+    def concatenate(cls, records: Sequence["Record"]) -> "Record":
+        """The rows of `records`, which share one grid and calendar, one after another."""
+        firsts = np.cumsum([0, *(len(record.screens) for record in records[:-1])])
+        return replace(
+            records[0],
+            stamps=np.concatenate([record.stamps for record in records]),
+            screens=[screen for record in records for screen in record.screens],
+            screen_of=np.concatenate(
+                [record.screen_of + first for record, first in zip(records, firsts, strict=True)]
+            ),
+            row_in_screen=np.concatenate([record.row_in_screen for record in records]),
+            sources=tuple(dict.fromkeys(name for each in records for name in each.sources)),
+            opening_notes=tuple(dict.fromkeys(n for each in records for n in each.opening_notes)),
         )
-        record = record.select(np.argsort(record.stamps, kind="stable"))
-        repeated = np.diff(record.stamps, prepend=-np.inf) == 0
-        for row in np.flatnonzero(repeated):
-            record._require_same_values(np.array([row - 1, row]))
-        return record.select(np.flatnonzero(~repeated))
 
     def __len__(self) -> int:
         return len(self.stamps)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.result_type(*{piece.dtype for piece in self.pieces})
+        return np.result_type(*{each.dtype for screen in self.screens for each in screen.readers})
 
     @property
     def origin(self) -> str:
@@ -78,6 +74,23 @@ class Record:
             return f"{len(self.sources):,} files, {self.sources[0]} to {self.sources[-1]}"
         return " and ".join(self.sources) or "an xarray object"
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """A sentence for each thing merged, dropped or skipped, or masked in the rows yet read."""
+        totals: Counter[str] = Counter()
+        firsts: dict[str, float] = {}
+        for number, screen in enumerate(self.screens):
+            rows = self.row_in_screen[self.screen_of == number]
+            for note, counts in screen.masked.counts().items():
+                if (hit := rows[counts[rows] > 0]).size:
+                    totals[note] += int(counts[hit].sum())
+                    firsts[note] = min(screen.stamps[hit].min(), firsts.get(note, np.inf))
+        return self.opening_notes + tuple(
+            f"Masked {total:,} value{'s' * (total > 1)} {note}, "
+            f"{'first ' * (total > 1)}at {label_of(firsts[note], self.calendar)}."
+            for note, total in totals.items()
+        )
+
     def label(self, row: int) -> str:
         return label_of(self.stamps[row], self.calendar)
 
@@ -85,8 +98,8 @@ class Record:
         return replace(
             self,
             stamps=self.stamps[rows],
-            piece_of=self.piece_of[rows],
-            row_in_piece=self.row_in_piece[rows],
+            screen_of=self.screen_of[rows],
+            row_in_screen=self.row_in_screen[rows],
         )
 
     def between(self, start: object, end: object) -> "Record":
@@ -110,22 +123,7 @@ class Record:
         """(len(rows), cells) snapshots minus `reference`, with NaN where they are missing."""
         if out is None:
             out = np.empty((len(rows), self.grid.size))
-        for piece, start, stop in self.runs(rows):
-            piece.read(self.row_in_piece[rows[start:stop]], out[start:stop], reference)
+        for owner, start, stop in stretches_of(self.screen_of[rows]):
+            own = self.row_in_screen[rows[start:stop]]
+            self.screens[owner].read(own, out[start:stop], reference)
         return out
-
-    def runs(self, rows: Ints) -> list[tuple[Piece, int, int]]:
-        """Each stretch of `rows` that lies in one piece: the piece, its start and its stop."""
-        owners = self.piece_of[rows]
-        edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
-        return [(self.pieces[owners[a]], a, b) for a, b in pairwise(edges)]
-
-    def _require_same_values(self, rows: Ints) -> None:
-        first, second = self.read(rows)
-        # A copy of a step may have been saved in float32.
-        if not np.allclose(first, second, rtol=1.2e-7, atol=0, equal_nan=True):
-            labels = dict.fromkeys(self.pieces[i].label for i in self.piece_of[rows])
-            raise DataError(
-                f"{self.label(rows[0])} appears twice with different values, in "
-                f"{' and '.join(labels)}. Remove one of the two."
-            )

@@ -38,8 +38,9 @@ def read_directly(record: Record, array: xr.DataArray) -> Record:
     known = _records.get(array.data.name) if array.chunks else None
     if known is None or known.grid.time_dim != record.grid.time_dim:
         return record
+    (screen,) = record.screens
     return replace(
-        known.select(record.row_in_piece),
+        known.select(screen.row_in_reader[record.row_in_screen]),
         grid=record.grid,
         stamps=record.stamps,
         calendar=record.calendar,

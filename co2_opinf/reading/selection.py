@@ -1,6 +1,13 @@
 """What the user says about how to read a source."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from math import isnan
+from numbers import Real
+from typing import Any
+
+from co2_opinf.checks import real_number
+from co2_opinf.errors import SettingError
 
 
 @dataclass(frozen=True)
@@ -12,7 +19,7 @@ class Selection:
     time : str
         The name of the time axis.
     missing : float or sequence of float
-        Flags that stand for missing values.
+        Flags that stand for missing values. NaN among them says that there are no others.
     period : float
         Steps in a cycle. With it, a time axis whose epoch cannot be read counts as bare numbers.
     """
@@ -21,6 +28,33 @@ class Selection:
     time: str | None = None
     missing: object = None
     period: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in [("variable", self.variable), ("time", self.time)]:
+            if not isinstance(value, str | None):
+                raise SettingError(f"{name} must be a name, not {value!r}.")
+        if self.period is not None:
+            real_number("period", self.period, 2, 1e9)
+        if self.missing is not None:
+            object.__setattr__(self, "missing", _numbers(self.missing))
+
+    @property
+    def flags(self) -> tuple[float, ...]:
+        return tuple(flag for flag in _numbers(self.missing or ()) if not isnan(flag))
+
+    @property
+    def finds_flags(self) -> bool:
+        """Whether to look for flags that nobody has declared."""
+        return len(self.flags) == len(_numbers(self.missing or ()))
+
+
+def _numbers(missing: Any) -> tuple[float, ...]:
+    given = missing.tolist() if hasattr(missing, "tolist") else missing
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | dict)
+    flags = list(given) if several else [given]
+    if not all(isinstance(flag, Real) and not isinstance(flag, bool) for flag in flags):
+        raise SettingError(f"missing must be a number or a list of numbers, not {missing!r}.")
+    return tuple(map(float, flags))
 
 
 NOTHING_SAID = Selection()

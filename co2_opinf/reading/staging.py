@@ -9,56 +9,80 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
-from typing import IO, Any, cast
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import OutputError
 from co2_opinf.field.steps import as_slice
-from co2_opinf.parallel import active_client
+from co2_opinf.parallel import active_client, run_in_threads
 from co2_opinf.progress import progress_bar
-from co2_opinf.reading.pieces import ArrayPiece
+from co2_opinf.reading.readers import ArrayReader, Reader, stretches_of
 from co2_opinf.reading.record import Record
 
 IN_MEMORY_BYTES = 256 * 2**20
-_SLAB_BYTES = 32 * 2**20
+_SLAB_BYTES = 16 * 2**20
+# For all threads together, and so for one.
 _LARGEST_SLAB_BYTES = 256 * 2**20
 
 
-@dataclass(frozen=True)
-class _StagedPiece:
-    store: Floats | IO[bytes]
-    shape: tuple[int, int]
-    dtype: np.dtype[Any]
-    label: str = "the decoded copy"
+class _Copy:
+    """(rows, cells) values in bands of `width` cells. Each band lies in one stretch of memory."""
 
-    def read(self, rows: Ints, out: Floats, reference: Floats | float) -> None:
+    def __init__(self, shape: tuple[int, int], width: int, dtype: np.dtype[Any]) -> None:
+        self.shape, self.width, self.dtype = shape, width, dtype
+        self._values, self._lock = None, threading.Lock()
+        if shape[0] * shape[1] * dtype.itemsize <= IN_MEMORY_BYTES:
+            self._values = np.empty(shape, dtype)
+        else:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+
+    def read(self, rows: Ints) -> Floats:
+        key, (count, cells) = as_slice(rows), self.shape
+        if self._values is not None:
+            return self._values[key]
         # A map that is dropped after each read keeps the file's pages out of our memory.
-        values = self.store
-        if not isinstance(values, np.ndarray):
-            values = np.memmap(cast(Any, values), self.dtype, "r", 0, self.shape)
-        np.subtract(values[as_slice(rows)], reference, out=out, casting="same_kind")
+        with self._lock:
+            flat = np.asarray(np.memmap(self._file, self.dtype, "r"))
+        bands = [
+            flat[cell * count : (cell + self.width) * count].reshape(count, -1)[key]
+            for cell in range(0, cells, self.width)
+        ]
+        return np.hstack(bands) if bands[1:] else bands[0]
 
     def write(self, row: int, cell: int, values: Floats) -> None:
-        if isinstance(self.store, np.ndarray):
-            self.store[row : row + len(values), cell : cell + values.shape[1]] = values
+        if self._values is not None:
+            self._values[row : row + len(values), cell : cell + values.shape[1]] = values
             return
-        # Whole snapshots lie end to end in the file.
-        stretches = values[None] if values.shape[1] == self.shape[1] else values
-        try:
-            for index, stretch in enumerate(stretches, start=row):
-                self.store.seek((index * self.shape[1] + cell) * self.dtype.itemsize)
-                self.store.write(np.ascontiguousarray(stretch, self.dtype).data)
-            self.store.flush()
-        except OSError as error:
-            raise OutputError(
-                f"The decoded copy in {tempfile.gettempdir()} failed ({error.strerror}). "
-                "Set TMPDIR to a folder with more room."
-            ) from None
+        for first in range(0, values.shape[1], self.width):
+            band = np.ascontiguousarray(values[:, first : first + self.width], self.dtype)
+            start = (cell + first) * self.shape[0] + row * band.shape[1]
+            try:
+                with self._lock:
+                    self._file.seek(start * self.dtype.itemsize)
+                    self._file.write(band.data)
+                    self._file.flush()
+            except OSError as error:
+                raise OutputError(
+                    f"The decoded copy in {tempfile.gettempdir()} failed ({error.strerror}). "
+                    "Set TMPDIR to a folder with more room."
+                ) from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"shape": self.shape, "_values": self.read(np.arange(self.shape[0]))}
+
+
+@dataclass(frozen=True, eq=False)
+class _CopyReader(Reader):
+    copy: _Copy
+
+    def load(self, rows: Ints, band: slice = slice(None)) -> Floats:
+        # Flags are matched in the precision that they were stored in.
+        return self.copy.read(rows).astype(self.dtype, copy=False)
 
 
 def staged(
@@ -66,72 +90,84 @@ def staged(
 ) -> Record:
     """`record` as it is if that reads fast or nothing can hold a copy; else its decoded copy.
 
-    Decompression keeps only one core busy, so `meanwhile` is called beside it.
+    `meanwhile` is called while other threads decode.
     """
-    stored = [p for p in record.pieces if isinstance(p, ArrayPiece) and not p.in_memory]
-    if not stored or active_client():
+    if active_client():
         return record
-    shape, dtype = (len(record), record.grid.size), record.dtype
-    size = shape[0] * shape[1] * dtype.itemsize
-    if size <= IN_MEMORY_BYTES:
-        copy = _StagedPiece(np.empty(shape, dtype), shape, dtype)
-    elif (
-        any(piece.is_costly for piece in stored)
+    wanted = list(_slow_rows(record))
+    if not wanted:
+        return record
+    readers = [record.screens[screen].readers[owner] for screen, owner, _ in wanted]
+    cells, dtype = record.grid.size, np.result_type(*{reader.dtype for reader in readers})
+    count = sum(len(rows) for *_, rows in wanted)
+    size = count * cells * dtype.itemsize
+    if size > IN_MEMORY_BYTES and not (
+        any(reader.is_costly for reader in readers)
         and size < shutil.disk_usage(tempfile.gettempdir()).free / 2
     ):
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        copy = _StagedPiece(file, shape, dtype)
-        weakref.finalize(copy, file.close)
-    else:
         return record
-    stopped = threading.Event()
+    lines = record.grid.shape[0] if record.grid.shape else 1
+    line_bytes = cells // lines * dtype.itemsize
+    band = _band(max(reader.chunk for reader in readers), lines, line_bytes)
+    copy = _Copy((count, cells), band * (cells // lines), dtype)
     bar = progress_bar("Decoding", size, progress, unit="B", unit_scale=True)
 
-    def decode() -> None:
-        for row, cell, values in takewhile(lambda _: not stopped.is_set(), _slabs(record)):
-            copy.write(row, cell, values)
-            bar.update(values.size * dtype.itemsize)
+    def decode(reader: Reader, rows: Ints, span: slice, row: int) -> None:
+        values = reader.load(rows, span)
+        copy.write(row, span.start * (cells // lines), values)
+        bar.update(values.size * dtype.itemsize)
 
-    with bar, ThreadPoolExecutor(1) as pool:
-        try:
-            decoding = pool.submit(decode)
-            # Dask graphs import what they like, and two threads must not import at once.
-            if not any(piece.variable.chunks for piece in stored):
-                meanwhile()
-            decoding.result()
-        finally:
-            stopped.set()
-    rows = np.arange(len(record))
-    return replace(record, pieces=[copy], piece_of=np.zeros_like(rows), row_in_piece=rows)
+    screens = [
+        replace(
+            each,
+            readers=list(each.readers),
+            reader_of=each.reader_of.copy(),
+            row_in_reader=each.row_in_reader.copy(),
+        )
+        for each in record.screens
+    ]
+    tasks, first, largest = [], 0, 1
+    for (number, _, rows), reader in zip(wanted, readers, strict=True):
+        screen = screens[number]
+        own = screen.row_in_reader[rows]
+        width = lines if _band(reader.chunk, lines, line_bytes) == lines else band
+        depth = _depth(reader.chunk[0], width * line_bytes)
+        largest = max(largest, depth * width * line_bytes)
+        for _, start, stop in stretches_of(own // depth):
+            for line in range(0, lines, width):
+                span = slice(line, line + width)
+                tasks.append(partial(decode, reader, own[start:stop], span, first + start))
+        screen.reader_of[rows] = len(screen.readers)
+        screen.row_in_reader[rows] = first + np.arange(len(rows))
+        screen.readers.append(_CopyReader(reader.label, reader.dtype, reader.declared, copy))  # type: ignore[attr-defined]
+        first += len(rows)
+    # Dask graphs import what they like, and two threads must not import at once.
+    has_graph = any(isinstance(each, ArrayReader) and each.variable.chunks for each in readers)
+    with bar:
+        threads = 1 if has_graph else _LARGEST_SLAB_BYTES // largest
+        run_in_threads(tasks, threads, (lambda: None) if has_graph else meanwhile)
+    return replace(record, screens=screens)
 
 
-def _slabs(record: Record) -> Iterator[tuple[int, int, Floats]]:
-    """First row, first cell and values of slabs that follow the source's own chunks."""
-    rows = np.arange(len(record))
-    lines = record.grid.shape[0] if record.grid.shape else 1
-    line_cells = record.grid.size // lines
-    for piece, start, stop in record.runs(rows):
-        if not isinstance(piece, ArrayPiece):
-            yield start, 0, record.read(rows[start:stop])
-            continue
-        own = record.row_in_piece[start:stop]
-        depth, band = _slab_shape(piece, lines, line_cells * piece.dtype.itemsize)
-        # Cut at chunk edges where the piece is in order, and anywhere where it is not.
-        place = own if (np.diff(own) > 0).all() else np.arange(own.size)
-        edges = np.flatnonzero(np.diff(place // depth, prepend=-1, append=-1)).tolist()
-        for first, last in pairwise(edges):
-            for line in range(0, lines, band):
-                values = piece.load(own[first:last], slice(line, line + band))
-                yield start + first, line * line_cells, values
+def _slow_rows(record: Record) -> Iterator[tuple[int, int, Ints]]:
+    """For each reader that is worth copying: its screen, its number, and rows in its own order."""
+    for number, screen in enumerate(record.screens):
+        rows = np.unique(record.row_in_screen[record.screen_of == number])
+        rows = rows[np.lexsort((screen.row_in_reader[rows], screen.reader_of[rows]))]
+        for owner, start, stop in stretches_of(screen.reader_of[rows]):
+            if not screen.readers[owner].is_direct:
+                yield number, owner, rows[start:stop]
 
 
-def _slab_shape(piece: ArrayPiece, lines: int, line_bytes: int) -> tuple[int, int]:
-    """Steps, and lines of the first grid dimension, to read at once."""
-    depth, band = (*piece.stored_chunks, 1)[:2]
-    if piece.variable.encoding["time_is_not_first"] and depth == 1:
-        depth = piece.variable.shape[0]
-    depth = min(depth, piece.variable.shape[0])
-    if depth * lines * line_bytes <= _SLAB_BYTES:
-        return depth * (_SLAB_BYTES // (depth * lines * line_bytes)), lines
-    band = min(band * max(1, _SLAB_BYTES // (depth * band * line_bytes)), lines)
-    return min(depth, max(1, _LARGEST_SLAB_BYTES // (band * line_bytes))), band
+def _band(chunk: tuple[int, int], lines: int, line_bytes: int) -> int:
+    """How many lines of the first grid dimension to read at once: whole chunks."""
+    depth, band = chunk
+    if depth * lines * line_bytes <= 2 * _SLAB_BYTES:
+        return lines
+    return min(band * max(1, _SLAB_BYTES // (depth * band * line_bytes)), lines)
+
+
+def _depth(chunk_steps: int, step_bytes: int) -> int:
+    """How many steps to read at once: whole chunks, unless one is too large."""
+    chunks = max(1, _SLAB_BYTES // (chunk_steps * step_bytes))
+    return min(chunks * chunk_steps, max(1, _LARGEST_SLAB_BYTES // step_bytes))

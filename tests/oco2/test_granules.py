@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import netCDF4
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from samples import area_weights
 
 import co2_opinf
-from co2_opinf.oco2 import scanning
+from co2_opinf.oco2 import granules, scanning
 
 SHAPE = (7, 12)
 REAL_DAY = "oco2/oco2_GEOS_L3CO2_day_20150101_B10206Ar.nc4"
@@ -53,12 +54,15 @@ def test_the_synthetic_cycle_is_stronger_in_the_north():
     assert swing.sel(lat=60) > 2 * swing.sel(lat=-60)
 
 
-def test_opening_is_lazy(paths):
-    field = co2_opinf.open_field(paths[0].parent)
+def test_opening_is_lazy_and_fill_values_are_missing(paths):
     with netCDF4.Dataset(paths[3], "a") as file:
         file["XCO2"][0, 0, 0] = 5e-4
         file["XCO2"][0, 0, 1] = np.ma.masked
+    field = co2_opinf.open_field(paths[0].parent)
     np.testing.assert_array_equal(field[3, 0, :2], [500, np.nan])
+    paths[3].unlink()
+    with pytest.raises(co2_opinf.Error, match=f"{paths[3].name} has changed or gone"):
+        field.compute()
 
 
 def test_subsetters_names_and_formats_among_other_files(paths):
@@ -125,10 +129,48 @@ def test_the_odd_granule_is_named(paths, spoil, day):
         co2_opinf.open_field(paths[0].parent)
 
 
-def test_helper_processes_scan_like_this_one(paths, monkeypatch):
-    expected = scanning.Files(paths).granules()
+@pytest.fixture
+def many(paths, monkeypatch):
+    """Granules that count as enough for helper processes."""
     monkeypatch.setattr(scanning, "_FILES_PER_HELPER", 4)
     monkeypatch.setattr("os.cpu_count", lambda: 2)
-    monkeypatch.setattr(scanning, "_scan", None)
-    assert set(scanning.Files(paths).granules()) == set(expected)
-    assert len(expected) == 12
+    return paths
+
+
+def test_helper_processes_scan_even_with_a_path_object_in_sys_path(many, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path, tmp_path])
+    monkeypatch.setattr(granules, "scan_granule", None)
+    assert_is_the_record(co2_opinf.open_field(many))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("executable", None), ("executable", ""), ("executable", "/opt/qgis"), ("frozen", True)],
+)
+def test_no_helper_is_started_without_an_interpreter(many, monkeypatch, name, value):
+    monkeypatch.setattr(sys, name, value, raising=False)
+    assert not scanning.Scan(many).has_begun
+    assert_is_the_record(co2_opinf.open_field(many))
+
+
+@pytest.mark.parametrize("units", ["ppmv", "ppm", "1e-6", "mol CO2/mol dry"])
+@pytest.mark.parametrize("encoding", [{}, {"zlib": True}])
+def test_a_granule_that_is_already_in_ppm_is_not_converted_again(paths, units, encoding):
+    dataset = xr.load_dataset(paths[4], decode_times=False)
+    dataset["XCO2"] = (dataset["XCO2"] * 1e6).assign_attrs(units=units)
+    dataset.to_netcdf(paths[4], encoding={"XCO2": encoding})
+    assert_is_the_record(co2_opinf.open_field(paths))
+
+
+def test_granules_start_a_model_on_a_flipped_grid(paths):
+    flipped = co2_opinf.synthetic_xco2(12, SHAPE).sortby("lat", ascending=False)
+    model = co2_opinf.fit(flipped[:10], method="persistence")
+    forecast = model.forecast(1, initial=paths)
+    np.testing.assert_allclose(forecast[0], flipped[-1], rtol=1e-7)
+
+
+def test_a_locked_granule_is_scanned(paths):
+    fcntl = pytest.importorskip("fcntl")
+    with paths[0].open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert granules.scan_granule(paths[0]).time.day == 1

@@ -157,7 +157,7 @@ def test_published_figures_appear_only_for_the_papers_record_and_split(tmp_path,
     unmarked = replace(synthetic, grid=replace(synthetic.grid, attrs={}))
     assert published.is_paper_setup(unmarked, 16)
     assert not published.is_paper_setup(unmarked, 15)
-    assert not published.is_paper_setup(replace(unmarked, cadence=None), 16)
+    assert not published.is_paper_setup(replace(unmarked, sources=()), 16)
     result = co2_opinf.run_experiment(paths, methods=["paper"])
     assert "98.9%" not in result.summary()
     assert "98.9%" in replace(result, matrix=replace(result.matrix, record=unmarked)).summary()

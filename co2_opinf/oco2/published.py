@@ -19,7 +19,7 @@ def is_paper_setup(record: Record, train_count: int) -> bool:
     """Whether these are the real daily granules of the paper's days, split as it splits them."""
     return (
         record.grid.name == VARIABLE
-        and len(record.sources) >= PAPER_DAYS
+        and len(record.sources) >= len(record)
         and not record.grid.is_synthetic
         and record.grid.shape == FULL_GRID
         and train_count == _paper_train_count(len(record), record.label)

@@ -59,7 +59,7 @@ def open_groups(path: Path, root: xr.Dataset) -> dict[str, xr.Dataset]:
             if key not in group.variables and variable.sizes.items() <= group.sizes.items():
                 group.coords[key] = variable
                 if key not in parent.coords:
-                    group = _closing_like(group.reset_coords(key), group)
+                    group = _closing_like(group.reset_coords([key]), group)
         group.attrs = parent.attrs | group.attrs
         groups[name] = group
     del groups[""]
@@ -87,8 +87,8 @@ def _open_group(path: Path, group: str) -> xr.Dataset:
         if path.is_dir():
             dataset = zarr_stores.open_group(path, group, _OPTIONS)
         else:
-            opener = _mapped if signature(path) == HDF5_SIGNATURE else netCDF4.Dataset
-            manager = xr.backends.CachingFileManager(opener, path)
+            opener: Any = _mapped if signature(path) == HDF5_SIGNATURE else netCDF4.Dataset
+            manager = xr.backends.CachingFileManager(opener, path, mode="r")
             dataset = xr.open_dataset(
                 xr.backends.NetCDF4DataStore(manager, group or None), **_OPTIONS
             )
@@ -98,13 +98,13 @@ def _open_group(path: Path, group: str) -> xr.Dataset:
     return dataset
 
 
-def _mapped(path: Path) -> netCDF4.Dataset:
+def _mapped(path: Path, mode: str = "r") -> netCDF4.Dataset:
     """A netCDF-4 file as an image in memory, of which only what is asked for is read.
 
     By name, HDF5 would want a lock, and would share the file with anyone who holds it open in this
     process, which crashes once either of them has read text.
     """
-    with path.open("rb") as file:
+    with path.open(f"{mode}b") as file:
         try:
             image = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError:
@@ -159,7 +159,8 @@ def _classic_size(path: Path) -> int:
         def named_entries() -> Iterator[None]:
             number(4)
             for _ in range(number()):
-                yield skip()
+                skip()
+                yield
 
         def skip_attributes() -> None:
             for _ in named_entries():
@@ -168,7 +169,8 @@ def _classic_size(path: Path) -> int:
         records = number()
         lengths = [number() for _ in named_entries()]
         skip_attributes()
-        fixed, repeated = [], []
+        fixed: list[tuple[int, int]] = []
+        repeated: list[tuple[int, int]] = []
         for _ in named_entries():
             shape = [lengths[number()] for _ in range(number())]
             skip_attributes()

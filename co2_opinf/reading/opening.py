@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -26,7 +26,9 @@ from co2_opinf.reading.record_array import read_directly
 from co2_opinf.reading.selection import NOTHING_SAID, Selection
 from co2_opinf.writing import OUTPUT_ATTRIBUTE
 
-Source = Paths | Files | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
+Source: TypeAlias = Paths | Files | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
+
+_OFFERS = "co2_opinf_offers"
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,9 @@ def open_record(source: Source, selection: Selection, onto: Grid | None = None) 
     """
     contents = _contents(source, selection, onto)
     record = _record(contents, contents.origins, selection, onto)
-    is_plain = isinstance(source, xr.DataArray) and onto is None and selection.missing is None
-    return read_directly(record, source) if is_plain else record  # type: ignore[arg-type]
+    if isinstance(source, xr.DataArray) and onto is None and selection.missing is None:
+        return read_directly(record, source)
+    return record
 
 
 def open_runs(
@@ -231,9 +234,6 @@ def _best_group(
         # So that a message can list what there is.
         return xr.Dataset(attrs={_OFFERS: list(offers)})
     return next(iter(offers.values()), root)
-
-
-_OFFERS = "co2_opinf_offers"
 
 
 def _choose_variable(

@@ -102,7 +102,7 @@ class Screen:
         # One flag may hide another, and a snapshot may show that an extreme is no flag after all.
         hidden: dict[float, tuple[int, Flags]] = {}
         while True:
-            ends = batch.ends[side > 0]
+            ends = batch.ends[max(side, 0)]
             likeness = self._sentinels.likeness(ends)
             alike = dict(zip(ends[likeness > 0].tolist(), likeness[likeness > 0], strict=True))
             far = [v for v, like in alike.items() if self._typical.verdict(v, like, side) != KEEP]
@@ -112,7 +112,7 @@ class Screen:
                 hidden[value] = alike[value], batch.values == value
                 batch.put(np.nan, hidden[value][1])
         for value, (like, where) in sorted(hidden.items(), key=lambda item: side * item[0]):
-            verdicts = self._typical.verdict(value, like, side, batch.ends[side > 0])
+            verdicts = self._typical.verdict(value, like, side, batch.ends[max(side, 0)])
             if (verdicts == KEEP).any():
                 batch.put(value, where & (verdicts == KEEP)[:, None])
             self._act(batch, where, verdicts, value, "far outside the other values")
@@ -151,7 +151,7 @@ class Screen:
 
     def _fits(self, valid: tuple[float, float]) -> bool:
         """Flags are few numbers. A range that shuts out most numbers is from other units."""
-        inside = np.count_nonzero((self._distinct >= valid[0]) & (self._distinct <= valid[1]))
+        inside = int(((self._distinct >= valid[0]) & (self._distinct <= valid[1])).sum())
         return bool(self._distinct.size - inside <= max(inside, 8))
 
     @cached_property

@@ -32,7 +32,7 @@ def open_group(path: Path, group: str, options: dict[str, Any]) -> xr.Dataset:
     if (path / ".zgroup").exists():
         for variable in stored.variables.values():
             is_packed = "scale_factor" in variable.attrs
-            if np.array_equal(variable.attrs.get("_FillValue"), 0) and not is_packed:
+            if np.array_equal(variable.attrs.get("_FillValue", np.nan), 0) and not is_packed:
                 del variable.attrs["_FillValue"]
     return xr.decode_cf(stored, **{k: v for k, v in options.items() if k != "cache"})
 

@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import climate
+from samples import climate, on_grid
 
 import co2_opinf
 from co2_opinf import Error
@@ -92,11 +92,19 @@ def test_one_test_step_has_scores_but_no_restart(tmp_path):
     assert result.save(tmp_path).exists()
 
 
-@pytest.mark.parametrize("steps", [10, 13, 17, 26])
+@pytest.mark.parametrize("steps", [11, 13, 17, 26])
 @pytest.mark.parametrize("shape", [(1, 1), (3, 4)])
-def test_very_short_records_give_sane_forecasts(steps, shape):
-    field = climate(steps, shape)
-    assert co2_opinf.run_experiment(field).scores["rmse"]["anomaly"] < np.ptp(field.values)
+def test_very_short_records_neither_chase_noise_nor_lose_a_line(steps, shape):
+    noise = np.random.default_rng(0).standard_normal((steps, *shape))
+
+    def rmse(values):
+        return co2_opinf.run_experiment(on_grid(280 + values), train=steps - 3).scores["rmse"]
+
+    # The best forecast of white noise errs by 1; the last value errs by the root of 2.
+    assert rmse(noise)["anomaly"] < 1.75
+    # On a line, the last value errs by 1, 2 and 3. A dozen steps may be too few to trust a trend.
+    limit = 1.05 * np.sqrt(14 / 3) if steps < 17 else 0.05
+    assert rmse(np.arange(steps)[:, None, None] + 0.01 * noise)["anomaly"] < limit
 
 
 def with_value(value, step):

@@ -11,3 +11,12 @@ Flags = NDArray[np.bool_]
 Index = slice | Ints
 
 ALL = slice(None)
+
+_CACHED_VALUES = 2**17
+_NARROWEST_TILE = 256
+
+
+def tiles(block: Floats) -> list[slice]:
+    """The columns of a (k, n) `block`, in pieces that stay in the processor's cache."""
+    width = max(_CACHED_VALUES // max(len(block), 1), _NARROWEST_TILE)
+    return [slice(first, first + width) for first in range(0, block.shape[1], width)]

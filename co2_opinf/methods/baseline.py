@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import Floats, Ints, tiles
 from co2_opinf.methods.design import Design
 
 
@@ -30,15 +30,18 @@ class Baseline:
     def terms(self, steps: Ints) -> Floats:
         return self.design.at(steps)[..., self.columns]
 
-    def at(self, steps: Ints, out: Floats | None = None) -> Floats:
-        return np.matmul(self.terms(steps).astype(self.maps.dtype), self.maps, out=out)
+    def at(self, steps: Ints) -> Floats:
+        return self.terms(steps).astype(self.maps.dtype) @ self.maps
 
     def anomalies(self, steps: Ints, snapshots: Floats, out: Floats | None = None) -> Floats:
         """(k, n) snapshots minus the baseline, in `out` or a new array."""
         if len(self.maps) == 1:
             return np.subtract(snapshots, self.maps, out=out)
-        fitted = self.at(steps, out)
-        return np.subtract(snapshots, fitted, out=fitted)
+        terms = self.terms(steps).astype(self.maps.dtype)
+        out = np.empty(snapshots.shape, self.maps.dtype) if out is None else out
+        for tile in tiles(snapshots):
+            np.subtract(snapshots[:, tile], terms @ self.maps[:, tile], out=out[:, tile])
+        return out
 
     def filled(self, steps: Ints, snapshots: Floats) -> Floats:
         """`snapshots` with the baseline in place of missing values."""

@@ -116,10 +116,13 @@ class Forecaster(ABC):
 
     def decode(self, coefficients: Floats, start_maps: Floats, columns: Index = ALL) -> Floats:
         """(..., cells) forecast at `columns`."""
-        maps = self.maps[:, columns]
-        if coefficients.shape[-1] > len(maps):
-            maps = np.concatenate([maps, start_maps[:, columns]])
-        return coefficients.astype(maps.dtype) @ maps
+        factors, fixed = coefficients.astype(self.maps.dtype), len(self.maps)
+        if not fixed:
+            return _combined(factors, start_maps[:, columns])
+        values = _combined(factors[..., :fixed], self.maps[:, columns])
+        if factors.shape[-1] > fixed:
+            values += _combined(factors[..., fixed:], start_maps[:, columns])
+        return values
 
     def area_mean(
         self, coefficients: Floats, start_maps: Floats, columns: Ints, weights: Floats
@@ -144,6 +147,11 @@ class Forecaster(ABC):
     def eigenvalues(self) -> dict[str, Any]:
         """By name, what one step of the linear dynamics multiplies each of its eigenmodes by."""
         return {}
+
+
+def _combined(factors: Floats, maps: Floats) -> Floats:
+    # With a single map, numpy's matrix product is several times slower than broadcasting.
+    return factors * maps[0] if len(maps) == 1 else factors @ maps
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,8 @@ def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> 
     seen = np.count_nonzero(~np.isnan(probes), axis=0)
     sample_size = int(np.clip(_SAMPLE_VALUES // len(record), *_SAMPLE_CELLS))
     sampled, shares = frame.sample(sample_size, np.flatnonzero(~_is_sparse(seen)))
-    directions = orthonormal_rows(np.nan_to_num(probes))
+    # Any factors will do for a sketch, so the sample alone gives them.
+    directions = orthonormal_rows(np.nan_to_num(probes[:, sampled]))
     job = partial(_collect, design, directions, sampled)
     (sums,) = run_pass(matrix, [job], "Surveying", progress)
 
@@ -246,7 +247,7 @@ def _collect(design: Design, directions: Floats, sampled: Ints, block: Block, ta
         counts, values = counts - block.missing.sum(axis=0, dtype=np.int16), block.zero_filled
     tally.add("counts", counts)
     tally.add("squares", np.einsum("ij,ij->j", values, values).astype(float))
-    factors = values @ directions.T
+    factors = values[:, sampled] @ directions.T
     tally.collect("factors", factors)
     both = np.hstack([design.at(block.steps), factors])
     accumulate(

@@ -7,14 +7,12 @@ in cells and in snapshots. Here a snapshot, like a mode, is a row.
 
 import numpy as np
 
-from co2_opinf.arrays import Floats
+from co2_opinf.arrays import Floats, tiles
 from co2_opinf.errors import DivergenceError
 
 _MOST_PASSES = 500
 _RANDOM_DIRECTIONS = 2
 _BEST_SHRINKING = 0.1
-# So many columns of a block stay in the processor's cache.
-_TILE = 4096
 
 
 def search_width(count: int) -> int:
@@ -25,8 +23,8 @@ def search_width(count: int) -> int:
 def accumulate(total: Floats, factors: Floats, snapshots: Floats) -> None:
     """Add ``factors.T @ snapshots`` to (p, n) `total`, without a temporary of that size."""
     left = np.ascontiguousarray(factors.T, snapshots.dtype)
-    for start in range(0, total.shape[1], _TILE):
-        total[:, start : start + _TILE] += left @ snapshots[:, start : start + _TILE]
+    for tile in tiles(snapshots):
+        total[:, tile] += left @ snapshots[:, tile]
 
 
 def orthonormal_rows(rows: Floats) -> Floats:

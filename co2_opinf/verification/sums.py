@@ -4,11 +4,8 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Index
+from co2_opinf.arrays import Floats, Index, tiles
 from co2_opinf.methods.distribution import Distribution
-
-# So many values of an error field stay in the processor's cache.
-_TILE_VALUES = 2**17
 
 
 @dataclass(frozen=True)
@@ -103,9 +100,7 @@ def area_sums(
     Without a `climatology`, the sums of anomalies are left out too.
     """
     sums = np.zeros((len(forecasts), len(truth), COLUMNS))
-    width = max(_TILE_VALUES // len(truth), 256)
-    for first in range(0, truth.shape[1] * bool(forecasts), width):
-        tile = slice(first, first + width)
+    for tile in tiles(truth) if forecasts else ():
         values, weights = truth[:, tile], forecasts[0].frame.weights[tile].astype(truth.dtype)
         both = np.stack([weights, np.ones_like(weights)], axis=1)
         missing = np.isnan(values) if has_gaps else None

@@ -17,8 +17,8 @@ from co2_opinf.methods.pod import Decomposition, decompose
 from co2_opinf.methods.survey import Survey
 from co2_opinf.passes import Block, Plan, Tally
 
-# What the modes miss is forecast too, so they need not be exact.
-_ENERGY_TOLERANCE = 0.05
+# What the modes miss is forecast too, so on a large record one pass finds them well enough.
+_ENERGY_TOLERANCE = 1e3
 _SPARSE_WEIGHT = 1e-6
 _STEPS_PER_MODE = 4
 # The seasons' moments need no more values than these, nor more than this many steps to a phase.

@@ -1,25 +1,24 @@
 """The tables of docs/performance.md. Run it on a quiet machine.
 
-    python benchmarks/speed.py [--only PART]... [--repeats N] [--scratch DIR]
+    python benchmarks/speed.py [--only PART]... [--repeats N] [--scratch DIR] [--released DIR]
 
 It writes up to 9 GB of synthetic data under the scratch folder, and deletes it at the end. The
-peers need 10 GiB of memory.
+peers need 10 GiB of memory. `--released` is a checkout of version 0.1.0, to time beside this one.
 """
 
 import argparse
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 import xarray as xr
-from accuracy import table
+from features import features, refits
+from reporting import paragraph, table
+from timing import best_time, command, experiment, measure
 
 import co2_opinf
 
@@ -27,56 +26,16 @@ PEERS = Path(__file__).with_name("peers.py")
 FULL_GRID, PAPER_DAYS = (361, 576), 2495
 
 
-def wall_time(arguments, repeats, before=lambda: None):
-    """The best wall time of a Python process."""
-    line = [sys.executable, *map(str, arguments)]
-    before()
-    return best_time(lambda: subprocess.run(line, stdout=subprocess.DEVNULL, check=True), repeats)
-
-
-def measure(arguments, repeats):
-    """`wall_time`, and the peak GiB of the process with its children.
-
-    Watching memory takes CPU from the job, so that has a run of its own.
-    """
-    process, peak = (
-        psutil.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL),
-        0,
-    )
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.02)
-    return wall_time(arguments, repeats), peak / 2**30
-
-
-def experiment(source, methods=None):
-    return ["-c", f"import co2_opinf; co2_opinf.run_experiment({str(source)!r}, methods={methods})"]
-
-
-def command(*words):
-    return ["-m", "co2_opinf", *words]
-
-
-def best_time(action, repeats):
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
-def evict(folder):
-    """Drop the folder's files from the page cache."""
+def cold_time(arguments, folder):
+    """The time of one run, with the folder's files dropped from the page cache."""
     os.sync()
     for path in folder.iterdir():
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return measure(arguments, 1)[0]
 
 
-def paper_job(scratch, repeats):
+def paper_job(scratch, repeats, released=None):
     folder = scratch / "granules"
     co2_opinf.write_granules(folder, PAPER_DAYS)
     os.sync()
@@ -85,10 +44,16 @@ def paper_job(scratch, repeats):
         "hand-tuned script": [PEERS, "hand-tuned", folder],
         '`run_experiment(methods=["paper"])`': experiment(folder, ["paper"]),
         "`co2-opinf run --method paper`": command("run", folder, "--method", "paper"),
-        "`run_experiment()`, all six methods": experiment(folder),
+        "`run_experiment()`, all seven methods": experiment(folder),
         "`co2-opinf run --out`, with report": command("run", folder, "--out", scratch / "out"),
     }
-    runs = {name: measure(arguments, repeats) for name, arguments in jobs.items()}
+    runs = {
+        name: measure(arguments, 1 if name == "stock opinf" else repeats)
+        for name, arguments in jobs.items()
+    }
+    if released:
+        runs["version 0.1.0, `paper`"] = measure(experiment(folder, ["paper"]), repeats, released)
+        runs["version 0.1.0, its six methods"] = measure(experiment(folder), repeats, released)
     stock, tuned = (seconds for seconds, _ in list(runs.values())[:2])
     rows = [["job", "seconds", "peak GiB", "speed against stock opinf", "against hand-tuned"]]
     for name, (seconds, memory) in runs.items():
@@ -102,10 +67,8 @@ def paper_job(scratch, repeats):
         )
     table(*rows)
     if hasattr(os, "posix_fadvise"):
-        ours, peer = (
-            wall_time(jobs[name], 1, lambda: evict(folder)) for name in list(jobs)[2:0:-1]
-        )
-        print(f"Cold page cache: {ours:.1f} s, {peer / ours:.1f}x the hand-tuned script\n")
+        ours, peer = (cold_time(jobs[name], folder) for name in list(jobs)[2:0:-1])
+        paragraph(f"Cold page cache: {ours:.1f} s, {peer / ours:.1f}x the hand-tuned script")
     shutil.rmtree(folder)
     saved_model(scratch, scratch / "out" / "anomaly.nc", repeats)
 
@@ -118,6 +81,9 @@ def saved_model(scratch, path, repeats):
         "save it": lambda: model.save(scratch / "copy.nc"),
         "one place's year": lambda: model.forecast(365).sel(place).load(),
         "the same, 100 members": lambda: model.forecast(365, members=100).sel(place).load(),
+        "a region's yearly band": lambda: model.forecast(
+            730, region={"lat": (30, 60)}, mean_over="year", quantiles=[0.05, 0.95]
+        ).load(),
         "a year of global fields": lambda: model.forecast(365).load(),
         "a month of global fields, 20 members": lambda: model.forecast(30, members=20).load(),
     }
@@ -139,7 +105,7 @@ def scaling(scratch, repeats):
         "ten times the days": (10_000, (114, 182)),
         "ten times the cells": (1000, FULL_GRID),
     }
-    rows = [["record", "`paper`: seconds", "peak GiB", "all six: seconds", "peak GiB"]]
+    rows = [["record", "`paper`: seconds", "peak GiB", "all seven: seconds", "peak GiB"]]
     for name, (days, shape) in sizes.items():
         co2_opinf.write_granules(folder := scratch / "scaled", days, shape)
         runs = [measure(experiment(folder, methods), repeats) for methods in (["paper"], None)]
@@ -179,19 +145,14 @@ def storage(scratch, repeats):
             "peak GiB",
             "against hand-tuned",
             "its GiB",
-            "all six: seconds",
+            "all seven: seconds",
         ]
     ]
     for name, (file, write) in writers.items():
         write(path := scratch / file)
-        (ours, memory), (peer, peer_memory), (everything, _) = (
-            measure(arguments, repeats)
-            for arguments in (
-                experiment(path, ["paper"]),
-                [PEERS, "hand-tuned", path],
-                experiment(path),
-            )
-        )
+        ours, memory = measure(experiment(path, ["paper"]), repeats)
+        peer, peer_memory = measure([PEERS, "hand-tuned", path], repeats)
+        everything, _ = measure(experiment(path), 1)
         rows.append(
             [
                 name,
@@ -227,18 +188,20 @@ def commands(scratch, repeats):
     }
     table(
         ["command", "seconds"],
-        *([name, f"{wall_time(job, repeats):.2f}"] for name, job in jobs.items()),
+        *([name, f"{measure(job, repeats)[0]:.2f}"] for name, job in jobs.items()),
     )
 
 
-PARTS = {part.__name__: part for part in (paper_job, scaling, storage, commands)}
+PARTS = {part.__name__: part for part in (paper_job, scaling, storage, commands, refits, features)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scratch", type=Path)
+    parser.add_argument("--released", type=Path)
     options = parser.parse_args()
+    PARTS["paper_job"] = partial(paper_job, released=options.released)
     print("All data is synthetic.\n", flush=True)
     for part in options.only or PARTS:
         with tempfile.TemporaryDirectory(dir=options.scratch) as folder:

@@ -134,7 +134,8 @@ class Model:
         region : "all", boolean DataArray or dict, optional
             Gives the area-weighted mean over, say, ``{"lat": (-5, 5), "lon": (190, 240)}``.
         mean_over : {"month", "season", "year"}, optional
-            Gives the mean of each whole one.
+            Gives the mean of each whole one. The first may have up to a tenth of its steps in the
+            record; they count with their observed values.
         anomalies : bool
             Gives departures from the training climatology.
         time, missing

@@ -16,7 +16,7 @@ from co2_opinf.errors import DataError, SettingError
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.output import ABOUT, About
 from co2_opinf.forecasting.contents import Contents
-from co2_opinf.forecasting.periods import Periods
+from co2_opinf.forecasting.periods import MOST_BEGUN, Periods
 from co2_opinf.forecasting.question import Answer, Question
 from co2_opinf.forecasting.regions import Region
 from co2_opinf.methods.forecaster import Start
@@ -117,12 +117,13 @@ class Outlook:
         answers: dict[Any, dict[str, Answer]] = {}
         for variable in contents.variables.values():
             question.check(contents.method, variable, len(targets))
-        periods = Periods.of(contents.clock, targets, question.mean_over)
+        periods = Periods.of(contents.clock, targets, question.mean_over, MOST_BEGUN)
         if periods.stamps.size == 0:
             first, last = map(contents.clock.label, targets[[0, -1]])
             raise SettingError(
                 f"The forecast, from {first} to {last}, holds no whole {question.mean_over}. "
-                "Forecast further ahead."
+                f"Forecast to the end of one that has at most {MOST_BEGUN:.0%} of its steps "
+                "in the record."
             )
         regions = {
             name: None if question.region is None else Region.of(own.frame, question.region)
@@ -139,7 +140,14 @@ class Outlook:
                     name, starts[name], targets, drivers, with_noise=question.leading is not None
                 )
                 answers[label][name] = Answer(
-                    question, variable, distribution, targets, periods, regions[name], stream
+                    question,
+                    variable,
+                    distribution,
+                    targets,
+                    periods,
+                    regions[name],
+                    stream,
+                    starts[name],
                 )
         return answers
 
@@ -151,12 +159,16 @@ class Outlook:
             arrays[name] = along_runs(runs, contents.runs, question)
         forecast = xr.Dataset(arrays) if contents.is_dataset else arrays[name]
         periods = next(iter(answers.values()))[name].periods
+        notes = self.notes
+        if periods.begun.size:
+            first = contents.clock.label(periods.begun[0])
+            notes += (f"The first {question.mean_over}'s mean includes the record from {first}.",)
         forecast.encoding[ABOUT] = About(
             start=contents.clock.label(self.end),
             stamps=periods.stamps,
             bounds=periods.bounds,
             sources=self.sources,
-            notes=self.notes,
+            notes=notes,
         )
         return forecast
 

@@ -13,11 +13,12 @@ from co2_opinf.errors import SettingError
 from co2_opinf.field.grid import Grid
 from co2_opinf.field.labelling import labelled
 from co2_opinf.field.lazy import computed_values
-from co2_opinf.field.steps import as_slice
+from co2_opinf.field.steps import as_slice, rows_at
 from co2_opinf.forecasting.contents import Variable
 from co2_opinf.forecasting.periods import Periods
 from co2_opinf.forecasting.regions import Region
 from co2_opinf.methods.distribution import Distribution
+from co2_opinf.methods.forecaster import Start
 from co2_opinf.methods.marginal import Ensemble, Marginal
 from co2_opinf.methods.noise import Draws
 
@@ -102,6 +103,8 @@ class Answer:
     ----------
     stream : int
         Forecasts of different streams, such as runs, have independent members under one seed.
+    start : Start, optional
+        Gives the values of the steps that the first period has before the forecast.
     """
 
     question: Question
@@ -111,6 +114,7 @@ class Answer:
     periods: Periods
     region: Region | None
     stream: int = 0
+    start: Start | None = None
 
     @property
     def grid(self) -> Grid:
@@ -172,8 +176,10 @@ class Answer:
         return joined
 
     def marginal(self, periods: slice, columns: Any, weights: Floats | None) -> Marginal | Ensemble:
-        """The distribution of the departures from the reference, at some periods and columns."""
-        return self._marginal(self.distribution, periods, columns, weights)
+        """The distribution of the departures from the reference, over the forecast's own steps."""
+        return _marginal(
+            self.distribution, self._groups(periods, weights), periods, columns, weights
+        )
 
     def _of_region(self, leading: slice, periods: slice, cell: int) -> Floats:
         assert self.region is not None
@@ -188,9 +194,12 @@ class Answer:
     ) -> Floats:
         question, forecast = self.question, self.distribution
         groups = self._groups(periods, weights)
+        has_begun = self.periods.begun.size > 0
+        whole = self.periods.whole_groups[periods] if has_begun else groups
+        ahead, behind = self._begun(periods, columns, weights) if has_begun else (1, 0)
         if question.terciles:
-            thirds = self._marginal(self._climate, periods, columns, weights)
-            low, high = thirds.quantiles(np.array([1, 2]) / 3)
+            thirds = _marginal(self._climate, whole, periods, columns, weights)
+            low, high = (thirds.quantiles(np.array([1, 2]) / 3) - behind) / ahead
             ours = self.marginal(periods, columns, weights)
             below, not_above = ours.below(low), ours.below(high, or_at=True)
             return np.stack([below, np.maximum(not_above - below, 0), 1 - not_above])[leading]
@@ -205,20 +214,41 @@ class Answer:
             values = forecast.members(self._draws, leading, periods, columns)
         else:
             values = forecast.members_of(self._draws, leading, groups, columns, weights)
+        if has_begun:
+            values = ahead * values + behind
         if question.anomalies:
-            return values - _mean(self._climatology, groups, periods, columns, weights)
+            return values - _mean(self._climatology, whole, periods, columns, weights)
         reference = self.variable.frame.reference[columns]
         values += (reference if weights is None else reference @ weights).astype(values.dtype)
         # Adding the reference back may round a value on a bound to just outside it.
         return np.clip(values, *forecast.bounds, out=values) if forecast.bounds.are_set else values
 
-    def _marginal(
-        self, distribution: Distribution, periods: slice, columns: Any, weights: Floats | None
-    ) -> Marginal | Ensemble:
-        groups = self._groups(periods, weights)
-        if groups is None:
-            return distribution.marginal(periods, columns)
-        return distribution.marginal_of(groups, columns, weights)
+    def _begun(self, periods: slice, columns: Ints, weights: Floats | None) -> tuple[Any, Any]:
+        """A period's mean is ``ahead * mean of its forecast steps + behind``.
+
+        Returns
+        -------
+        ahead, behind : (periods, 1) and (periods, cells) ndarrays
+            They are 1 and 0, but for the period that the record reaches into.
+        """
+        groups, recorded = self.periods.whole_groups, self._recorded(columns).mean(axis=0)
+        is_first = np.arange(len(groups))[periods, None] == 0
+        share = is_first * self.periods.begun.size / len(groups[0])
+        return 1 - share, share * (recorded if weights is None else recorded @ weights)
+
+    def _recorded(self, columns: Ints) -> Floats:
+        """(begun, cells) values. One that the start lacks has the first forecast step's anomaly."""
+        assert self.start is not None
+        begun = self.periods.begun
+        values = self.distribution.mean(slice(1), columns).repeat(begun.size, axis=0)
+        if self.variable.climatology is not None:
+            normals = self._climatology.mean(slice(begun.size + 1), columns)
+            values += normals[:-1] - normals[-1]
+        places = rows_at(begun, self.start.origin - self.variable.forecaster.offsets)
+        for row in np.flatnonzero(places >= 0):
+            seen = self.start.snapshots[row, columns]
+            np.copyto(values[places[row]], seen, where=~np.isnan(seen))
+        return values
 
     def _groups(self, periods: slice, weights: Floats | None) -> list[Ints] | None:
         """The steps of each of `periods`; None for plain steps of single cells."""
@@ -237,18 +267,34 @@ class Answer:
             members, [self.question.seed, self.stream] if self.stream else self.question.seed
         )
 
+    @property
+    def _all_steps(self) -> Ints:
+        return np.concatenate([self.periods.begun, self.targets])
+
     @cached_property
     def _climatology(self) -> Distribution:
         assert self.variable.climatology is not None
         return Distribution.of_baseline(
-            self.variable.frame, self.variable.climatology, self.targets
+            self.variable.frame, self.variable.climatology, self._all_steps
         )
 
     @cached_property
     def _climate(self) -> Distribution:
         """The values that the training data had in the season of the targets."""
-        noise = self.variable.forecaster.climate_noise(self.targets)
+        noise = self.variable.forecaster.climate_noise(self._all_steps)
         return replace(self._climatology, bounds=self.variable.bounds, noise=noise)
+
+
+def _marginal(
+    distribution: Distribution,
+    groups: list[Ints] | None,
+    steps: slice,
+    columns: Any,
+    weights: Floats | None,
+) -> Marginal | Ensemble:
+    if groups is None:
+        return distribution.marginal(steps, columns)
+    return distribution.marginal_of(groups, columns, weights)
 
 
 def _mean(

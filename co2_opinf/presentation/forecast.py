@@ -273,8 +273,8 @@ class _Series:
 
     @cached_property
     def _forecast_times(self) -> tuple[Floats, Ints]:
-        targets = self._first.targets
-        times, _, numbers = self._along_time(targets, np.zeros((len(targets), 1)))
+        steps = np.concatenate([self._first.periods.begun, self._first.targets])
+        times, _, numbers = self._along_time(steps, np.zeros((len(steps), 1)))
         return times, numbers
 
     def _of_run(self, run: Any) -> str:

@@ -45,6 +45,42 @@ def test_means_are_those_of_the_whole_forecast(case, options):
     xr.testing.assert_allclose(ours, seasons.transpose(*ours.dims), atol=1e-6)
 
 
+@pytest.mark.parametrize("options", [{}, {"members": 3}, {"anomalies": True}])
+def test_a_year_that_has_just_begun_counts_its_observed_step(case, options):
+    field, model = case
+    start, normals = field[:-11], field[:-2].groupby("time.month").mean()
+    january = start[-1] - (normals[0] if "anomalies" in options else 0)
+    steps = model.forecast(23, initial=start, **options)
+    first = (january + steps.sel(time="2029").sum("time", min_count=11)) / 12
+    for region, mean in ((None, lambda array: array), (BOX, box_mean)):
+        ours = model.forecast(23, initial=start, mean_over="year", region=region, **options)
+        assert ours["time"].dt.year.values.tolist() == [2029, 2030]
+        for year, expected in enumerate((first, steps.sel(time="2030").mean("time"))):
+            own = ours.isel(time=year)
+            np.testing.assert_allclose(own, mean(expected).transpose(*own.dims), atol=1e-6)
+
+
+def test_the_band_and_odds_of_a_begun_year_are_those_of_its_members(case):
+    field, model = case
+    options = {"initial": field[:-11], "mean_over": "year", "region": BOX}
+    paths = model.forecast(11, members=4000, initial=field[:-11], region=BOX)
+    years = (paths.sum("time") + box_mean(field[-12])) / 12
+    band = model.forecast(11, quantiles=[0.1, 0.9], **options)[:, 0]
+    assert abs(band - years.quantile([0.1, 0.9])).max() < 0.15 * years.std()
+    low, high = box_mean(field[:-12]).resample(time="YS").mean().quantile([1 / 3, 2 / 3])
+    odds = model.forecast(11, terciles=True, **options)[::2, 0]
+    np.testing.assert_allclose(odds, [(years < low).mean(), (years > high).mean()], atol=0.2)
+
+
+def test_a_begun_year_is_whole_even_if_the_model_keeps_no_snapshot():
+    field = on_grid(5 + SEASON[:121] * np.ones((2, 2)))
+    model = co2_opinf.fit(field, method="climatology")
+    np.testing.assert_allclose(model.forecast(11, mean_over="year"), 5, atol=0.002)
+    for steps, initial in ((10, None), (10, field[:50])):
+        with pytest.raises(Error, match="holds no whole year"):
+            model.forecast(steps, mean_over="year", initial=initial)
+
+
 @pytest.mark.parametrize(
     "options", [{"region": BOX}, {"mean_over": "year"}, {"region": "all", "mean_over": "season"}]
 )

@@ -66,6 +66,13 @@ def test_a_regions_yearly_means_follow_those_of_the_initial_field(model):
     np.testing.assert_allclose(line(axes, "forecast"), model.forecast(24, **options))
 
 
+def test_a_year_that_has_just_begun_is_drawn(model):
+    options = {"initial": FIELD[:85], "region": NORTH}
+    axes = plot_forecast(model, 11, mean_over="year", **options).axes[0]
+    total = area_mean(FIELD[84].sel(lat=slice(20, 90))) + model.forecast(11, **options).sum()
+    np.testing.assert_allclose(line(axes, "forecast"), [total / 12])
+
+
 def test_the_past_is_an_anomaly_too(model):
     axes = plot_forecast(model, 3, anomalies=True, initial=FIELD[:72], region="all").axes[0]
     climatology = model.forecast(12, region="all") - model.forecast(

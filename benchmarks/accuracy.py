@@ -13,10 +13,8 @@ from pathlib import Path
 import contests
 import experiments
 import records
-from reporting import paragraph, table
+from reporting import paragraph
 from threadpoolctl import threadpool_limits
-
-__all__ = ["table"]
 
 
 def unseen(data, method="anomaly"):

@@ -181,7 +181,10 @@ def _estimating_any_length(estimator: Any) -> Iterator[None]:
         if states.shape[-1] == len(domain):
             return estimate(states, inputs)
         own = cloudpickle.loads(template)
-        own.time_domain = domain[0] + _times(own, states.shape[-1])
+        # Not every estimator has a setter for its time domain.
+        opinf.ddt.DerivativeEstimatorTemplate.__init__(
+            own, domain[0] + _times(own, states.shape[-1])
+        )
         return own.estimate(states, inputs)
 
     estimator.estimate = resized

@@ -40,13 +40,7 @@ def make_rom(part, steps=48):
         ("TransformerMulti", 48),
         ("InterpDerivativeEstimator", 48),
         # The estimator's time domain need not be as long as the training data.
-        pytest.param(
-            "InterpDerivativeEstimator",
-            20,
-            marks=pytest.mark.xfail(
-                raises=co2_opinf.SettingError, reason="its time_domain cannot be assigned to"
-            ),
-        ),
+        ("InterpDerivativeEstimator", 20),
     ],
 )
 def test_forecast_and_score_are_those_of_opinf_alone(part, steps):

@@ -133,6 +133,7 @@ class Model:
             the training climate (`anomaly`).
         region : "all", boolean DataArray or dict, optional
             Gives the area-weighted mean over, say, ``{"lat": (-5, 5), "lon": (190, 240)}``.
+            Angles are in degrees, whatever the grid's units.
         mean_over : {"month", "season", "year"}, optional
             Gives the mean of each whole one. The first may have up to a tenth of its steps in the
             record; they count with their observed values.

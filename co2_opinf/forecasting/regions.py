@@ -10,6 +10,7 @@ import xarray as xr
 
 from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.errors import SettingError
+from co2_opinf.field.areas import angles_of
 from co2_opinf.field.axes import find_horizontal
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.grid import Grid
@@ -36,7 +37,7 @@ class Region:
 
     @classmethod
     def of(cls, frame: Frame, region: Any) -> "Region":
-        """From ``"all"``, a boolean DataArray, or ranges by coordinate."""
+        """From ``"all"``, a boolean DataArray, or ranges by coordinate; angles in degrees."""
         grid = frame.grid
         inside, description = _inside(grid, region)
         horizontal = [find_horizontal(grid.coords, axis) for axis in ("latitude", "longitude")]
@@ -96,15 +97,26 @@ def _inside(grid: Grid, region: Any) -> tuple[xr.Variable, str]:
         elif len(ends) > 2 or not ends or not all(isinstance(end, Real) for end in ends):
             raise SettingError(f"The region's {name} must be two numbers, not {extent!r}.")
         else:
-            within = _between(coord.values, ends[0], ends[-1], _is_longitude(grid, coord))
+            within = _between(_values(grid, coord), ends[0], ends[-1], _is_longitude(grid, coord))
         inside = inside & xr.Variable(coord.dims, within)
         words.append(f"{name} {' to '.join(map(str, ends))}")
     return inside, ", ".join(words)
 
 
+def _values(grid: Grid, coord: xr.DataArray) -> Floats:
+    """Those of `coord`, and in degrees if it is an angle."""
+    axes = [find_horizontal(grid.coords, axis) for axis in ("latitude", "longitude")]
+    names = [None if axis is None else axis.name for axis in axes]
+    is_horizontal = axes[0] is not None and coord.name is not None and coord.name in names
+    if is_horizontal and (angles := angles_of(grid.coords)[names.index(coord.name)]):
+        return xr.Variable(angles.dims, angles.centres).transpose(*coord.dims).values
+    in_radians = str(coord.attrs.get("units")).strip().lower() in ("rad", "radian", "radians")
+    return np.degrees(coord.values.astype(float)) if in_radians else coord.values
+
+
 def _between(values: Floats, first: float, last: float, is_longitude: bool) -> Flags:
     """Longitudes go east from `first` to `last`, in either convention; others in either order."""
-    values, slack = values.astype(float), 1e-7 * max(abs(first), abs(last))
+    values, slack = values.astype(float), 3e-7 * max(abs(first), abs(last))
     if not is_longitude:
         return (min(first, last) - slack <= values) & (values <= max(first, last) + slack)
     width = 360 if last - first >= 360 else (last - first) % 360
@@ -165,7 +177,7 @@ def _mask_on(grid: Grid, mask: xr.DataArray) -> xr.Variable:
 def _extents(grid: Grid) -> str:
     return (
         ", ".join(
-            f"{name} {coord.min().item():g} to {coord.max().item():g}"
+            f"{name} {np.nanmin(_values(grid, coord)):g} to {np.nanmax(_values(grid, coord)):g}"
             if coord.dtype.kind in "fiu"
             else str(name)
             for name, coord in grid.coords.coords.items()

@@ -102,6 +102,20 @@ def test_a_mask_is_the_same_as_its_ranges_in_any_order_and_convention(case):
         np.testing.assert_allclose(model.forecast(3, region=region), model.forecast(3, region=BOX))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_region_is_in_degrees_on_a_grid_in_radians(dtype):
+    field = climate(36)
+    radians = {
+        name: (name, np.radians(field[name].values.astype(dtype)), {"units": "radians"})
+        for name in ("lat", "lon")
+    }
+    model = co2_opinf.fit(field.assign_coords(radians), method="persistence")
+    ours = model.forecast(1, region={"lat": (30, 75), "lon": (-60, 75)})
+    np.testing.assert_allclose(ours, box_mean(field[-1:]), atol=1e-5)
+    with pytest.raises(Error, match="lat -60 to 75, lon 0 to 300"):
+        model.forecast(1, region={"lat": (0.5, 1.4)})
+
+
 def test_levels_stay_apart():
     field = climate(60).expand_dims(level=[850, 500]) + xr.DataArray([0, -30], dims="level")
     model = co2_opinf.fit(field)

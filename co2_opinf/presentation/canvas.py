@@ -134,14 +134,15 @@ class Canvas:
         axes.set_xlabel("")
 
 
-def colour_scale(values: Any, *, is_signed: bool) -> dict[str, Any]:
+def colour_scale(values: Any, *, is_signed: bool, more_is_blue: bool = False) -> dict[str, Any]:
     """Colours for all of `values`. Signed ones are centred on 0, unless they lie to one side."""
     known = np.asarray(values)[np.isfinite(values)]
     ends = [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT]
     low, high = np.percentile(known, ends) if known.size else (0, 0)
     if is_signed and low <= 0 <= high:
-        return centred_scale(np.array([low, high]))
-    cmap = "viridis" if not is_signed else "Reds" if low > 0 else "Blues_r"
+        return centred_scale(np.array([low, high])) | ({"cmap": "RdBu"} if more_is_blue else {})
+    more, less = ("Blues", "Reds_r") if more_is_blue else ("Reds", "Blues_r")
+    cmap = "viridis" if not is_signed else more if low > 0 else less
     return {"cmap": cmap, "vmin": low, "vmax": high}
 
 

@@ -20,7 +20,7 @@ from co2_opinf.model import Model, contents_of
 from co2_opinf.presentation.canvas import Canvas, cell_name
 from co2_opinf.presentation.forecast_maps import ForecastMaps, asked
 from co2_opinf.presentation.past import Past
-from co2_opinf.presentation.style import RUN_COLOURS, add_legend, new_figure, styled
+from co2_opinf.presentation.style import RUN_COLOURS, add_legend, is_water, new_figure, styled
 from co2_opinf.presentation.timeline import (
     draw_band,
     draw_line,
@@ -263,9 +263,10 @@ class _Series:
         answer, clock = replace(self.answers[run], region=self._places[0]), self.canvas.frame.clock
         odds, times = 100 * answer(_ALL, _ALL, np.arange(len(panels))), self._forecast_times[0]
         widths = 0.9 * np.diff(places_of(clock, answer.periods.bounds))[:, 0]
+        colours = _CATEGORY_COLOURS[::-1] if is_water(self.canvas.frame.grid) else _CATEGORY_COLOURS
         for axes, own in zip(panels, odds.transpose(2, 0, 1), strict=True):
             bottoms = np.cumsum(own, axis=0) - own
-            for row, (name, colour) in enumerate(zip(CATEGORIES, _CATEGORY_COLOURS, strict=True)):
+            for row, (name, colour) in enumerate(zip(CATEGORIES, colours, strict=True)):
                 label = name if name == "normal" else f"{name} normal"
                 axes.bar(times, own[row], widths, bottoms[row], color=colour, label=label)
             axes.set(ylabel="odds (%)", ylim=(0, 100), yticks=[0, 33, 67, 100])

@@ -14,11 +14,11 @@ from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.forecasting.question import Answer
 from co2_opinf.methods.marginal import BAND
 from co2_opinf.presentation.canvas import Canvas, colour_scale
-from co2_opinf.presentation.style import RUN_COLOURS, add_legend
+from co2_opinf.presentation.style import RUN_COLOURS, add_legend, is_water
 from co2_opinf.presentation.wording import date_of, in_units
 
 _MOST_COLUMNS, _MEMBERS_SHOWN, _QUANTILES_SHOWN = 3, 2, 3
-_ODDS = {"below normal": "Blues", "normal": "Greys", "above normal": "Oranges"}
+_ODDS, _ODDS_COLOURS = ("below normal", "normal", "above normal"), ("Blues", "Greys", "Oranges")
 
 
 def asked(answer: Answer, **options: Any) -> Answer:
@@ -92,11 +92,12 @@ class ForecastMaps:
     @cached_property
     def _rows(self) -> list[_Row]:
         first, grid = next(iter(self.answers.values())), self.canvas.frame.grid
-        question, units = first.question, in_units(grid)
+        question, units, is_wet = first.question, in_units(grid), is_water(grid)
         if question.terciles:
+            cmaps = _ODDS_COLOURS[::-1] if is_wet else _ODDS_COLOURS
             return [
                 _Row(f"odds of\n{name} (%)", 100 * own, {"cmap": cmap, "vmin": 0, "vmax": 100})
-                for (name, cmap), own in zip(_ODDS.items(), self._maps(terciles=True), strict=True)
+                for name, cmap, own in zip(_ODDS, cmaps, self._maps(terciles=True), strict=True)
             ]
         if question.quantiles is not None:
             levels = np.unique(question.quantiles)
@@ -109,7 +110,7 @@ class ForecastMaps:
             maps = np.concatenate([self._maps(), members])
         else:
             names, maps = ["mean"], self._maps()
-        colours = colour_scale(maps, is_signed=question.anomalies)
+        colours = colour_scale(maps, is_signed=question.anomalies, more_is_blue=is_wet)
         what = f"anomaly{units}" if question.anomalies else grid.label
         rows = [
             _Row(f"{what},\n{name}", own, colours) for name, own in zip(names, maps, strict=True)
@@ -118,7 +119,7 @@ class ForecastMaps:
             return rows
         if not question.anomalies and first.variable.climatology is not None:
             anomalies = self._maps(anomalies=True)[0]
-            colours = colour_scale(anomalies, is_signed=True)
+            colours = colour_scale(anomalies, is_signed=True, more_is_blue=is_wet)
             rows.append(_Row(f"departure from\nclimatology{units}", anomalies, colours))
         # The band of a mean over time may have to be sampled, which is slow for a whole map.
         if first.distribution.noise is not None and question.mean_over is None:

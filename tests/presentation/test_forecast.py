@@ -37,9 +37,13 @@ def band(axes):
     return pd.Series(y).groupby(x).agg(["min", "max"]).to_numpy().T
 
 
-def maps(figure):
+def meshes(figure):
     drawn = [axes for axes in figure.axes if axes.get_label() != "<colorbar>"]
-    return np.array([mesh.get_array() for axes in drawn for mesh in axes.findobj(QuadMesh)])
+    return [mesh for axes in drawn for mesh in axes.findobj(QuadMesh)]
+
+
+def maps(figure):
+    return np.array([mesh.get_array() for mesh in meshes(figure)])
 
 
 def area_mean(field):
@@ -95,6 +99,26 @@ def test_odds_are_maps_for_a_field_and_bars_for_a_region(model):
     bars = plot_forecast(model, 4, terciles=True, region=NORTH).axes[1].patches
     odds = model.forecast(4, terciles=True, region=NORTH)
     np.testing.assert_allclose([bar.get_height() for bar in bars], 100 * odds.values.ravel())
+
+
+@pytest.mark.parametrize(
+    ("name", "attrs", "is_wet"),
+    [
+        ("sst", {"long_name": "training temperature"}, False),
+        ("pr", {}, True),
+        ("x", {"standard_name": "lwe_precipitation_rate"}, True),
+        ("x", {"units": "mm/day"}, True),
+    ],
+)
+def test_blue_is_wet_for_rain_and_cold_otherwise(name, attrs, is_wet):
+    model = co2_opinf.fit(FIELD.rename(name).drop_attrs(deep=False).assign_attrs(attrs), **QUICK)
+    below, _, above = plot_forecast(model, 1, terciles=True, region=NORTH).axes[1].patches
+    less, _, more = (mesh.cmap(0.8) for mesh in meshes(plot_forecast(model, 1, terciles=True)))
+    (anomaly,) = meshes(plot_forecast(model, 1, anomalies=True, quantiles=[0.999]))
+    for red, _, blue, _ in (above.get_facecolor(), more, anomaly.cmap(0.9)):
+        assert (blue > red) == is_wet
+    for red, _, blue, _ in (below.get_facecolor(), less):
+        assert (blue > red) != is_wet
 
 
 def test_members_and_quantiles_are_those_of_the_forecast(model):

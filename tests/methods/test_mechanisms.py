@@ -114,6 +114,20 @@ def test_a_hole_in_the_newest_step_is_no_worse_than_dropping_the_step():
     assert wide > 1.15 * narrow and wide == pytest.approx(widest, rel=0.1)
 
 
+def test_a_hole_is_no_worse_where_each_cell_remembers_its_own_season():
+    rng = np.random.default_rng(0)
+    seasons = red_noise(rng, 30, (12, 8, 20), 0.9).reshape(360, 8, 20)
+    field = on_grid(seasons + 0.5 * red_noise(rng, 360, (8, 20), 0.9))
+    model, errors = co2_opinf.fit(field[:300]), []
+    for origin in range(320, 359, 3):
+        holed = field[: origin + 1].copy()
+        holed[-1, :, :11] = np.nan
+        forecasts = model.forecast(1, initial=holed), model.forecast(2, initial=field[:origin])
+        errors.append([rms((own[-1] - field[origin + 1])[:, :11]) for own in forecasts])
+    holed, dropped = rms(errors, axis=0)
+    assert holed < 1.002 * dropped
+
+
 @pytest.mark.parametrize(
     "options",
     [

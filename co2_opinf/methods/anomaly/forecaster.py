@@ -104,13 +104,16 @@ class Anomaly(Forecaster):
         return self.blend.latent(self.dynamics, past, drivers, steps - history.steps[-1])[0]
 
     def start_maps(self, start: Start) -> Floats:
-        leftovers = self._leftovers(start)
+        return self._memory_maps(self._leftovers(start), start.history)
+
+    def _memory_maps(self, leftovers: Floats, history: History) -> Floats:
+        """`start_maps` of the (j, n) leftovers at `offsets` before the end of `history`."""
         if not self.fills_holes:
             zero_missing(leftovers)
         means = self.memory.maps(leftovers, self._leftover_decay)
         level = means[self.shift_window]
         # A history that is shorter than the window is weak evidence of a shift.
-        reached = self.offsets <= start.origin - start.history.steps[0]
+        reached = self.offsets <= history.steps[-1] - history.steps[0]
         evidence = level.dtype.type(self.memory.kernels[self.shift_window] @ reached)
         shift = beyond(evidence * level, self.shift_threshold)
         cells = np.flatnonzero(shift)
@@ -127,11 +130,15 @@ class Anomaly(Forecaster):
                 continue
             if self.modes.hidden_shares(missing).max() < _HIDDEN_SHARE:
                 continue
-            latent = self.latent_forecast(start.history[:place], step, drivers)
-            leftovers = self._leftovers(start)
+            earlier, leftovers = start.history[:place], self._leftovers(start)
             leftovers[: row + 1] = np.nan
-            self.memory.fill(leftovers, self._leftover_decay)
-            filled = self._decoded(step, latent) + zero_missing(leftovers[row])
+            # The fill is the forecast that dropping the step would give, the leftover's memory
+            # included. Where the start lacks a snapshot for that, the next older one stands in.
+            origin = earlier.steps[-1:]
+            rows = np.searchsorted(self.offsets, self.offsets + start.origin - origin)
+            maps = self._memory_maps(leftovers.take(rows, axis=0, mode="clip"), earlier)
+            factors = self.coefficients(earlier, origin, step - origin, drivers)[0]
+            filled = self.decode(factors, maps)
             surprise = self.modes.encode(start.snapshots[row] - filled, noise_shares)
             filled += surprise.astype(filled.dtype) @ self.modes.maps
             snapshots, states = start.snapshots.copy(), start.history.values.copy()

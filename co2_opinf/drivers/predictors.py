@@ -111,7 +111,7 @@ def known_in(name: str, timed: Timed, clock: Clock, steps: Ints, fewest: int) ->
     if np.count_nonzero(inside) < fewest:
         raise DataError(
             f"The predictor {name!r}, from {timed.record.label(0)} to {timed.record.label(-1)}, "
-            f"has {np.count_nonzero(inside)} steps in the training period, where {fewest} are needed. "
+            f"has {np.count_nonzero(inside)} steps within training, where {fewest} are needed. "
             "Check its dates, or leave it out."
         )
     return timed.where(inside)

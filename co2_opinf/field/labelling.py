@@ -40,7 +40,7 @@ def labelled(
         variable.attrs.pop("bounds", None)
         variable.encoding["_FillValue"] = None
     coords[grid.time_dim] = _time_coordinate(grid, times, stamps, calendar)
-    coords |= grid.date_coords(stamps, calendar)
+    coords.update(grid.date_coords(stamps, calendar).items())
     if leading is not None:
         coords[extra[0]] = leading
     dims = (*extra, grid.time_dim, *grid.space_dims)

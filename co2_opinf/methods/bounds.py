@@ -128,4 +128,4 @@ def _piles_up(distances: Floats, tolerance: float) -> bool:
     if on < max(_PILE_COUNT, _PILE_SHARE * distances.size) or on == distances.size:
         return False
     off = distances[distances > tolerance]
-    return on > 2 * np.count_nonzero(off <= off.min() + tolerance)
+    return bool(on > 2 * np.count_nonzero(off <= off.min() + tolerance))

@@ -141,7 +141,7 @@ class Forecaster(ABC):
         return {}
 
     def correlation_times(self) -> Floats:
-        """(r,) steps in which each mode's autocorrelation falls to 1/e, if the method knows them."""
+        """(r,) steps in which each mode's autocorrelation falls to 1/e, if that is known."""
         return np.empty(0)
 
     def eigenvalues(self) -> dict[str, Any]:

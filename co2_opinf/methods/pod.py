@@ -9,11 +9,17 @@ from co2_opinf.arrays import Floats
 from co2_opinf.errors import SettingError
 from co2_opinf.methods.baseline import Baseline, zero_missing
 from co2_opinf.methods.survey import Survey
-from co2_opinf.opinf_parts.subspace import SubspaceIteration, accumulate, orthonormal_rows
+from co2_opinf.opinf_parts.subspace import (
+    SubspaceIteration,
+    accumulate,
+    orthonormal_rows,
+    search_width,
+)
 from co2_opinf.passes import Block, Plan, Tally
 
 MAX_MODES = 50
 _SMALL_RECORD_TOLERANCE = 1e-16
+_LARGEST_GRAM = 1500
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,11 @@ def decompose(
     Missing values are taken from `filler`, or else from the baseline itself.
     """
     tolerance = _SMALL_RECORD_TOLERANCE if survey.is_small else tolerance
-    iteration = SubspaceIteration(_start(survey, baseline), count, weights, tolerance)
+    if survey.is_small and survey.most_modes <= _LARGEST_GRAM:
+        start = _direct_start(survey, baseline, filler, weights, search_width(count))
+    else:
+        start = _sketched_start(survey, baseline)
+    iteration = SubspaceIteration(start, count, weights, tolerance)
     while not iteration.converged:
         sums = yield partial(_multiply, baseline, filler, iteration.directions)
         iteration.update(sums["coordinates"], sums["images"])
@@ -68,7 +78,21 @@ def decompose(
     return Decomposition(modes, latent, (latent**2).sum(axis=0) / total, squares)
 
 
-def _start(survey: Survey, baseline: Baseline) -> Floats:
+def _direct_start(
+    survey: Survey, baseline: Baseline, filler: Baseline | None, weights: Floats | None, count: int
+) -> Floats:
+    """The method of snapshots, which spares a flat spectrum its dozens of passes."""
+    rows = np.arange(len(survey.matrix))
+    departures = _departures(baseline, filler, Block(survey.matrix, rows, survey.matrix.read(rows)))
+    scaled = departures if weights is None else departures * np.sqrt(weights)
+    is_wide = len(rows) <= scaled.shape[1]
+    gram = scaled @ scaled.T if is_wide else scaled.T @ scaled
+    vectors = np.linalg.eigh(gram)[1][:, -count:]
+    factors = vectors if is_wide else orthonormal_rows((scaled @ vectors).T).T
+    return factors.T @ departures
+
+
+def _sketched_start(survey: Survey, baseline: Baseline) -> Floats:
     """The survey's sketch, as if the baseline had been removed and its factors were orthonormal."""
     terms, factors = baseline.terms(survey.matrix.steps), survey.sketch_factors
     explained = np.linalg.lstsq(terms, factors)[0]
@@ -78,13 +102,16 @@ def _start(survey: Survey, baseline: Baseline) -> Floats:
     return mixing @ np.concatenate([survey.sketch, survey.regression.moments[baseline.columns]])
 
 
+def _departures(baseline: Baseline, filler: Baseline | None, block: Block) -> Floats:
+    values = filler.filled(block.steps, block.values) if filler and block.has_gaps else block.values
+    departures = baseline.anomalies(block.steps, values, block.scratch)
+    return zero_missing(departures) if block.has_gaps else departures
+
+
 def _multiply(
     baseline: Baseline, filler: Baseline | None, directions: Floats, block: Block, tally: Tally
 ) -> None:
-    values = filler.filled(block.steps, block.values) if filler and block.has_gaps else block.values
-    departures = baseline.anomalies(block.steps, values, block.scratch)
-    if block.has_gaps:
-        zero_missing(departures)
+    departures = _departures(baseline, filler, block)
     coordinates = departures @ directions.T
     tally.collect("coordinates", coordinates)
     tally.add("squares", np.einsum("ij,ij->j", departures, departures).astype(float))

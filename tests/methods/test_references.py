@@ -14,9 +14,9 @@ def least_squares(field, steps, with_trend):
     waves = [f(2 * np.pi * j * t / 12) for j in (1, 2, 3) for f in (np.cos, np.sin)]
     design = np.column_stack([np.ones(steps), *waves, *([t] if with_trend else [])])
     fitted = []
-    for series in field.values.reshape(len(field), -1).T:
-        seen = np.flatnonzero(np.isfinite(series))
-        fitted.append(design @ np.linalg.lstsq(design[seen], series[seen])[0])
+    for cell in field.values.reshape(len(field), -1).T:
+        seen = np.flatnonzero(np.isfinite(cell))
+        fitted.append(design @ np.linalg.lstsq(design[seen], cell[seen])[0])
     return np.array(fitted).T.reshape(steps, *field.shape[1:])
 
 

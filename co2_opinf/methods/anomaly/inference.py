@@ -133,7 +133,7 @@ def infer_increments(training: Training) -> Member:
     terms = changes[:, 1:].reshape(len(rows), lags * size)
     problem = _Problem(terms, changes[:, 0], training.inputs(rows[:, 0], training.drift_terms))
     coupled = np.eye(size, dtype=bool) | np.outer(adds_up, ~adds_up)
-    penalties = np.kron(1 + np.arange(lags), np.where(coupled, PENALTY, np.inf))
+    penalties = np.kron(1 + np.arange(lags), np.where(coupled, PENALTY, np.inf)).astype(float)
     entries = _damped_by_mode(problem.solve(penalties), _INCREMENT_RADIUS)
 
     by_lag = np.pad(entries.reshape(size, lags, size), ((0, 0), (1, 1), (0, 0)))

@@ -262,7 +262,7 @@ class Validation:
         return by_mode @ by_mode.swapaxes(2, 3)
 
     def _blended(self, recipes: Sequence[Recipe], kind: int, products: Floats) -> Floats:
-        """(leads, r, c) weights that sum to one: of all modes, then of the first and of the rest."""
+        """(leads, r, c) weights that sum to one: of all modes, then of the first and the rest."""
         prior = np.pad(_preferred(recipes, kind), (0, products.shape[2] - len(recipes))) * 1.0
         allowed = np.ones(len(prior), bool)
         allowed[: len(recipes)] = [kind == WITH_HISTORY or not r.with_predictors for r in recipes]

@@ -9,8 +9,10 @@ import json
 import re
 import zlib
 from base64 import b64decode
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from co2_opinf import __version__
 
@@ -68,6 +70,14 @@ def is_ours(path: Path) -> bool:
         return False
 
 
+def netcdf_attributes(path: Path) -> list[str]:
+    """The names of a netCDF-4 file's attributes; none for anything else."""
+    if path.is_file():
+        with suppress(OSError), _netcdf(path) as file:
+            return list(file.attrs)
+    return []
+
+
 def saved_with_report(folder: Path) -> list[Path]:
     """The files that were saved with the report in `folder`, and have not been changed since."""
     listing = _listing(folder)
@@ -102,10 +112,16 @@ def _ends(path: Path) -> tuple[bytes, bytes]:
 
 
 def _is_our_netcdf(path: Path) -> bool:
+    with _netcdf(path) as file:
+        mark = file.attrs.get(OUTPUT_ATTRIBUTE)
+        # xarray hands our attribute on to what users derive, but not a dimension without a use.
+        return isinstance(mark, bytes) and (OUTPUT_ATTRIBUTE in file or mark == b"0.1.0")
+
+
+@contextmanager
+def _netcdf(path: Path) -> Iterator[Any]:
     import h5py
 
     # Given a Python file, HDF5 asks for no lock.
     with path.open("rb") as stream, h5py.File(stream) as file:
-        mark = file.attrs.get(OUTPUT_ATTRIBUTE)
-        # xarray hands our attribute on to what users derive, but not a dimension without a use.
-        return isinstance(mark, bytes) and (OUTPUT_ATTRIBUTE in file or mark == b"0.1.0")
+        yield file

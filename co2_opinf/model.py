@@ -167,6 +167,7 @@ class Model:
 
         The file has the bounds of the grid and of time, the start, and the model's identity.
         """
+        storage.check_holds_no_model(path)
         contents = self._contents
         grids = [own.frame.grid for own in contents.variables.values()]
         attrs = {

@@ -15,7 +15,8 @@ from co2_opinf.field.steps import on_clock, rows_by_run
 from co2_opinf.methods.anomaly.modes import Modes
 from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.history import History
-from co2_opinf.methods.start import check_units, encoded
+from co2_opinf.methods.plausibility import check_units
+from co2_opinf.methods.start import encoded
 from co2_opinf.reading.matrix import Matrix
 from co2_opinf.reading.timed import Timed
 
@@ -49,7 +50,9 @@ class Predictor:
             known = self.latent.get(label) or self.latent.get(None) or self._nothing
             new = encoded(matrix, rows, self._encode) if rows.size else self._nothing
             if new.steps.size:
-                check_units(f"predictor {name!r}", matrix, int(new.steps[-1]), self.extremes)
+                check_units(
+                    f"predictor {name!r}", matrix, int(new.steps[-1]), self.extremes, self.baseline
+                )
                 known = known.followed_by(History(on_clock(new.steps), new.values))
             latent[label] = known
         return replace(self, latent=latent)

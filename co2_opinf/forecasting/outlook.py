@@ -20,7 +20,8 @@ from co2_opinf.forecasting.periods import MOST_BEGUN, Periods
 from co2_opinf.forecasting.question import Answer, Question
 from co2_opinf.forecasting.regions import Region
 from co2_opinf.methods.forecaster import Start
-from co2_opinf.methods.start import check_units, renewed
+from co2_opinf.methods.plausibility import check_units
+from co2_opinf.methods.start import renewed
 from co2_opinf.reading.finding import scanning
 from co2_opinf.reading.matrix import Matrix
 from co2_opinf.reading.opening import Source
@@ -159,7 +160,7 @@ class Outlook:
             arrays[name] = along_runs(runs, contents.runs, question)
         forecast = xr.Dataset(arrays) if contents.is_dataset else arrays[name]
         periods = next(iter(answers.values()))[name].periods
-        notes = self.notes
+        notes = self.notes + self._missing_predictors()
         if periods.begun.size:
             first = contents.clock.label(periods.begun[0])
             notes += (f"The first {question.mean_over}'s mean includes the record from {first}.",)
@@ -171,6 +172,21 @@ class Outlook:
             notes=notes,
         )
         return forecast
+
+    def _missing_predictors(self) -> tuple[str, ...]:
+        clock = self.contents.clock
+        origins = {
+            label: np.array([max(start.origin for start in own.values())])
+            for label, own in self.starts.items()
+        }
+        return tuple(
+            f"The predictor {name!r} is not known at the start, so the forecast does without it."
+            for name, predictor in self.predictors.items()
+            if any(
+                np.isnan(predictor.at(name, clock, (label,), origin).values).any()
+                for label, origin in origins.items()
+            )
+        )
 
 
 def targets_after(clock: Clock, end: int, steps: int | None, until: object) -> Ints:
@@ -231,6 +247,10 @@ def _starts_of(contents: Contents, label: Any, records: Mapping[str, Matrix]) ->
         # A run's own past joins only the run of that label.
         starts[name] = renewed(variable.starts.get(label), records[name], variable.forecaster)
         check_units(
-            "initial field", records[name], starts[name].origin, variable.provenance["range"]
+            "initial field",
+            records[name],
+            starts[name].origin,
+            variable.provenance["range"],
+            variable.climatology,
         )
     return starts

@@ -29,6 +29,7 @@ CATEGORIES = ("below", "normal", "above")
 # Sampled means are worked out for so many cells and periods at once.
 _SAMPLED_AT_ONCE = 4096
 _BYTES_PER_DRAW = 16
+_TRACE_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,7 +200,8 @@ class Answer:
         ahead, behind = self._begun(periods, columns, weights) if has_begun else (1, 0)
         if question.terciles:
             thirds = _marginal(self._climate, whole, periods, columns, weights)
-            low, high = (thirds.quantiles(np.array([1, 2]) / 3) - behind) / ahead
+            edges = self._past_traces(thirds.quantiles(np.array([1, 2]) / 3), columns, weights)
+            low, high = (edges - behind) / ahead
             ours = self.marginal(periods, columns, weights)
             below, not_above = ours.below(low), ours.below(high, or_at=True)
             return np.stack([below, np.maximum(not_above - below, 0), 1 - not_above])[leading]
@@ -222,6 +224,20 @@ class Answer:
         values += (reference if weights is None else reference @ weights).astype(values.dtype)
         # Adding the reference back may round a value on a bound to just outside it.
         return np.clip(values, *forecast.bounds, out=values) if forecast.bounds.are_set else values
+
+    def _past_traces(self, edges: Floats, columns: Any, weights: Floats | None) -> Floats:
+        """Where it is normal to be on a bound, as with no ice, a trace more is still normal."""
+        reference, (low, high) = self.variable.frame.reference[columns], edges
+        floor, ceiling = self.variable.bounds.less(
+            reference if weights is None else reference @ weights
+        )
+        trace = _TRACE_SHARE * np.ptp(self.variable.provenance["range"])
+        return np.stack(
+            [
+                low if ceiling is None else np.where(low >= ceiling, low - trace, low),
+                high if floor is None else np.where(high <= floor, high + trace, high),
+            ]
+        )
 
     def _begun(self, periods: slice, columns: Ints, weights: Floats | None) -> tuple[Any, Any]:
         """A period's mean is ``ahead * mean of its forecast steps + behind``.

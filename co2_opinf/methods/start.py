@@ -14,9 +14,6 @@ from co2_opinf.reading.matrix import Matrix
 
 Encoder = Callable[[Ints, Floats], Floats]
 
-# A field that lies wholly this many training ranges away is in other units.
-_RANGES_AWAY = 4
-
 
 def start_after(matrix: Matrix, history: History, forecaster: Forecaster, end: int) -> Start:
     """The start at the last step of `history`, which holds latent states of `matrix`."""
@@ -52,17 +49,6 @@ def encoded(matrix: Matrix, rows: Ints, encode: Encoder) -> History:
         steps.append(block.steps[block.filled])
         latent.append(encode(block.steps, block.values)[block.filled])
     return History(np.concatenate(steps), np.concatenate(latent))
-
-
-def check_units(what: str, matrix: Matrix, step: int, extremes: tuple[float, float]) -> None:
-    """Refuse a snapshot that lies far outside the `extremes` of training."""
-    values = matrix.read(rows_at(matrix.steps, np.array([step])))[0] + matrix.frame.reference
-    (lowest, highest), low, high = extremes, np.nanmin(values), np.nanmax(values)
-    if max(low - highest, lowest - high) > _RANGES_AWAY * (highest - lowest):
-        raise DataError(
-            f"The {what} ends with values from {low:.4g} to {high:.4g}, but the model was "
-            f"trained on {lowest:.4g} to {highest:.4g}. Convert it to the model's units."
-        )
 
 
 def last_filled_step(matrix: Matrix) -> int:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from co2_opinf.errors import DataError, ModelFileError, SettingError
+from co2_opinf.errors import DataError, ModelFileError, OutputError, SettingError
 from co2_opinf.field.output import file_attributes, write_dataset
 from co2_opinf.forecasting.contents import Contents
+from co2_opinf.marks import netcdf_attributes
 from co2_opinf.model_file import version1
 from co2_opinf.model_file.encoding import PREFIX, Encoder, restored
 from co2_opinf.model_file.layout import FORECASTERS
@@ -70,6 +71,13 @@ def read(path: Destination) -> Contents:
         raise ModelFileError(
             f"{file} is damaged, or is not a co2_opinf model file. Copy it again, or fit again."
         ) from None
+
+
+def check_holds_no_model(path: Destination) -> None:
+    """Refuse to put another kind of output in the place of a fitted model."""
+    file = Path(path).expanduser()
+    if _VERSION in netcdf_attributes(file):
+        raise OutputError(f"{file} holds a fitted model, which would be lost. Choose another name.")
 
 
 def _version(dataset: xr.Dataset, file: Path) -> int:

@@ -33,7 +33,9 @@ def check_units(
 
     is_temperature = TEMPERATURE_UNITS.fullmatch(frame.grid.units)
     if low < min(lowest, 0) and is_mended_by(values + usual):
-        advice = "They look like anomalies: give the full field."
+        advice = (
+            "If they are anomalies, give the full field; if not, convert them to the model's units."
+        )
     elif is_temperature and high > highest and is_mended_by((values - 32) / 1.8):
         advice = "They look like Fahrenheit: convert them to the model's units."
     elif max(low - highest, lowest - high) > _RANGES_AWAY * (highest - lowest):

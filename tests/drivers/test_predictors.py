@@ -104,7 +104,7 @@ def test_a_predictor_that_is_not_the_fitted_one_is_refused(model, given, message
 
 
 def test_a_predictor_from_other_years_is_refused():
-    with pytest.raises(Error, match="has 0 steps in the training period"):
+    with pytest.raises(Error, match="has 0 steps within training"):
         co2_opinf.fit(FOLLOWER[:100], predictors={"late": LEADER[200:]})
 
 

@@ -37,6 +37,8 @@ _EVEN_TRIALS, PRIOR_TRIALS = 0.5, 2.0
 _LEVEL_SHARE_OF_SPAN, _LEVEL_WINDOW = 0.04, 4
 # A running level is in part a lasting shift once its square passes this many training variances.
 SHIFT_THRESHOLD = 16.0
+# Predictors are dropped if they raise the squared error by more, at every lead with enough trials.
+_TOLERATED, _TELLING_TRIALS = 1.02, 12
 
 
 @dataclass(frozen=True)
@@ -217,17 +219,17 @@ class Validation:
         return self._forced_score(Recipe(None)) if self._is_forced else np.inf
 
     def useful(self, structure: Structure) -> list[Recipe]:
-        """The members for the state and the increments; and with predictors, if those help."""
+        """The members for the state and the increments; and with predictors, unless those harm."""
         plain = [Recipe(structure), Recipe(None)]
         if not self._judged[0].learner.drivers.predictors:
             return plain
         recipes = [*plain, *(replace(recipe, with_predictors=True) for recipe in plain)]
         squares = np.einsum("lrii->ilr", self._products(recipes, WITH_HISTORY))[:4]
         rest = self._leftover(WITH_HISTORY)[1]
-        without, using = (
-            self._mean_log(own.min(axis=0).sum(axis=1) + rest) for own in (squares[:2], squares[2:])
-        )
-        return recipes if using < without else plain
+        without, using = (own.min(axis=0).sum(axis=1) + rest for own in (squares[:2], squares[2:]))
+        # A predictor acts at its own leads, but at the longest any verdict is luck.
+        is_telling = self.independent >= min(_TELLING_TRIALS, self.independent.max())
+        return recipes if (using < _TOLERATED * without)[is_telling].any() else plain
 
     def blend(self, recipes: Sequence[Recipe], adds_up: Flags) -> Blend:
         """With forcing, `adds_up` says which modes follow the increments."""

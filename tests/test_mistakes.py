@@ -60,3 +60,13 @@ def test_a_forecast_does_not_replace_a_model(model, tmp_path):
     with pytest.raises(OutputError, match="fitted model"):
         model.write_forecast(model.forecast(1), path)
     xr.testing.assert_identical(co2_opinf.load_model(path).forecast(1), model.forecast(1))
+
+
+def test_open_water_is_normal_where_there_is_hardly_ever_ice():
+    season = np.cos(2 * np.pi * np.arange(120) / 12)[:, None, None]
+    cover = (0.9 * season + 0.15 * ANOMALIES.values).clip(0, 1)
+    ice = xr.DataArray(cover, COORDS, name="sic", attrs={"long_name": "sea ice fraction"})
+    assert (ice[6::12] == 0).all()
+    july = co2_opinf.fit(ice).forecast(7, terciles=True).isel(time=-1)
+    np.testing.assert_allclose(july.sum("category"), 1)
+    assert july.sel(category="normal").min() > 0.8

@@ -10,6 +10,7 @@ import xarray as xr
 
 from co2_opinf.arrays import Floats
 from co2_opinf.field.grid import Grid
+from co2_opinf.field.sphere import mesh_areas
 
 _AREA_NAMES = {"area", "areacella", "areacello", "cell_area", "tarea"}
 _AXIS_NAMES = {
@@ -42,7 +43,8 @@ def _areas(grid: xr.Dataset, measures: list[str]) -> xr.Variable:
     if is_paired and lat_bounds is not None and lon_bounds is not None and lat_bounds.shape[-1] > 2:
         return xr.Variable(lat.dims, _polygon_areas(lat_bounds, lon_bounds))
     if is_paired and lon is not None and lat.ndim == 2 and min(lat.shape) > 1:
-        return xr.Variable(lat.dims, _mesh_areas(lat.values, lon.transpose(*lat.dims).values))
+        centres = (each.transpose(*lat.dims).values.astype(float) for each in (lat, lon))
+        return xr.Variable(lat.dims, mesh_areas(*centres))
     if is_paired or lat.ndim > 1:
         return xr.Variable(lat.dims, np.cos(np.radians(lat.values.astype(float))))
     edges = _halfway_bounds(lat.values.astype(float)) if lat_bounds is None else lat_bounds
@@ -112,15 +114,3 @@ def _polygon_areas(lat: Floats, lon: Floats) -> Floats:
     volume = np.vecdot(a, np.cross(b, c))
     angles = 2 * np.arctan2(volume, 1 + np.vecdot(a, b) + np.vecdot(b, c) + np.vecdot(c, a))
     return np.abs(angles).sum(axis=-1)
-
-
-def _mesh_areas(lat: Floats, lon: Floats) -> Floats:
-    """Solid angles from the spacing of centres: cos(latitude) is wrong on a rotated grid."""
-    centres, sides = _unit_vectors(lat, lon), []
-    for axis in (0, 1):
-        steps = np.moveaxis(np.diff(centres, axis=axis), axis, 0)
-        before, after = np.concatenate([steps[:1], steps]), np.concatenate([steps, steps[-1:]])
-        # Ocean models put dummy coordinates on land, so trust the nearer neighbour.
-        nearer = np.vecdot(before, before) < np.nan_to_num(np.vecdot(after, after), nan=np.inf)
-        sides.append(np.moveaxis(np.where(nearer[..., None], before, after), 0, axis))
-    return np.linalg.norm(np.cross(sides[0], sides[1]), axis=-1)

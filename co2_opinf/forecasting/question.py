@@ -29,7 +29,8 @@ CATEGORIES = ("below", "normal", "above")
 # Sampled means are worked out for so many cells and periods at once.
 _SAMPLED_AT_ONCE = 4096
 _BYTES_PER_DRAW = 16
-_TRACE_SHARE = 0.01
+# Shares of the training range.
+_TRACE_OF_AMOUNT, _TRACE_OF_FRACTION = 0.01, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,16 +227,21 @@ class Answer:
         return np.clip(values, *forecast.bounds, out=values) if forecast.bounds.are_set else values
 
     def _past_traces(self, edges: Floats, columns: Any, weights: Floats | None) -> Floats:
-        """Where it is normal to be on a bound, as with no ice, a trace more is still normal."""
+        """Where it is common to be on a bound, as with no ice, a trace more is still normal."""
         reference, (low, high) = self.variable.frame.reference[columns], edges
         floor, ceiling = self.variable.bounds.less(
             reference if weights is None else reference @ weights
         )
-        trace = _TRACE_SHARE * np.ptp(self.variable.provenance["range"])
+        share = _TRACE_OF_AMOUNT if floor is None or ceiling is None else _TRACE_OF_FRACTION
+        trace = share * np.ptp(self.variable.provenance["range"])
         return np.stack(
             [
-                low if ceiling is None else np.where(low >= ceiling, low - trace, low),
-                high if floor is None else np.where(high <= floor, high + trace, high),
+                low
+                if ceiling is None
+                else np.fmin(low, np.where(high >= ceiling, ceiling - trace, low)),
+                high
+                if floor is None
+                else np.fmax(high, np.where(low <= floor, floor + trace, high)),
             ]
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from co2_opinf.arrays import Floats
 from co2_opinf.methods.catalogue import REFERENCES
@@ -81,9 +82,12 @@ def ratio_interval(ours: Floats, theirs: Floats, overlap: int = 1) -> tuple[floa
         totals.append(
             np.maximum(running[starts + length] - running[starts], series.min()).sum(axis=1)
         )
-    low, high = np.quantile(
-        np.sqrt(totals[0] / totals[1]), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
-    )
+    ends = np.quantile(np.sqrt(totals[0] / totals[1]), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    # Few blocks understate their own variance, and leave it in doubt: widen as Student's t does.
+    blocks, ratio = count // length, np.sqrt(ours.sum() / theirs.sum())
+    level = (1 + CONFIDENCE) / 2
+    widening = np.sqrt(blocks / (blocks - 1)) * stdtrit(blocks - 1, level) / ndtri(level)
+    low, high = ratio * (ends / ratio) ** widening
     return float(low), float(high)
 
 

@@ -109,7 +109,7 @@ def peak_memory(action):
 def test_neither_one_place_nor_writing_builds_the_whole_forecast(tmp_path):
     model = co2_opinf.fit(co2_opinf.synthetic_xco2(30, (91, 180)), method="damped")
     year, years = model.forecast(365), model.forecast(1500)
-    assert peak_memory(lambda: years.sel(lat=0, lon=0).load()) < years.nbytes / 2
+    assert peak_memory(lambda: years.sel(lat=0, lon=0).load()) < years.nbytes / 3
     peaks = [
         peak_memory(lambda f=f: model.write_forecast(f, tmp_path / "out.nc")) for f in (year, years)
     ]

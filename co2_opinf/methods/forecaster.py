@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from co2_opinf.arrays import ALL, Floats, Index, Ints
+from co2_opinf.arrays import ALL, Floats, Index, Ints, tiles
 from co2_opinf.errors import SettingError
 from co2_opinf.field.frame import Frame
 from co2_opinf.methods.history import Drivers, History
@@ -115,13 +115,15 @@ class Forecaster(ABC):
         return factors[:, factors.shape[1] - history.values.shape[1] :]
 
     def decode(self, coefficients: Floats, start_maps: Floats, columns: Index = ALL) -> Floats:
-        """(..., cells) forecast at `columns`."""
+        """(k, cells) forecast at `columns`."""
         factors, fixed = coefficients.astype(self.maps.dtype), len(self.maps)
         if not fixed:
             return _combined(factors, start_maps[:, columns])
-        values = _combined(factors[..., :fixed], self.maps[:, columns])
+        values = _combined(factors[:, :fixed], self.maps[:, columns])
         if factors.shape[-1] > fixed:
-            values += _combined(factors[..., fixed:], start_maps[:, columns])
+            own = start_maps[:, columns]
+            for tile in tiles(values):
+                values[:, tile] += _combined(factors[:, fixed:], own[:, tile])
         return values
 
     def area_mean(

@@ -21,7 +21,6 @@ from co2_opinf import marks
 from co2_opinf.checks import size_text
 from co2_opinf.errors import OutputError
 from co2_opinf.locks import is_abandoned, locked
-from co2_opinf.marks import OUTPUT_ATTRIBUTE as OUTPUT_ATTRIBUTE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -241,13 +241,14 @@ def _frame_around(probes: Floats, record: Record, clock: Clock) -> tuple[Frame, 
 def _collect(design: Design, directions: Floats, sampled: Ints, block: Block, tally: Tally) -> None:
     values = block.values
     block.describe(tally)
-    tally.collect("sample", values[:, sampled])
+    sample = values[:, sampled]
+    tally.collect("sample", sample)
     counts = np.full(values.shape[1], len(values))
     if block.has_gaps:
         counts, values = counts - block.missing.sum(axis=0, dtype=np.int16), block.zero_filled
     tally.add("counts", counts)
     tally.add("squares", np.einsum("ij,ij->j", values, values).astype(float))
-    factors = values[:, sampled] @ directions.T
+    factors = np.nan_to_num(sample) @ directions.T
     tally.collect("factors", factors)
     both = np.hstack([design.at(block.steps), factors])
     accumulate(

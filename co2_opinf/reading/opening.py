@@ -13,6 +13,7 @@ from co2_opinf.errors import DataError
 from co2_opinf.field.areas import is_area
 from co2_opinf.field.axes import candidate_variables
 from co2_opinf.field.grid import Grid
+from co2_opinf.marks import OUTPUT_ATTRIBUTE
 from co2_opinf.oco2.scanning import Opened
 from co2_opinf.reading import zarr_stores
 from co2_opinf.reading.belonging import require_same_variable, skipped_note
@@ -25,7 +26,6 @@ from co2_opinf.reading.record import Record
 from co2_opinf.reading.record_array import read_directly, record_array
 from co2_opinf.reading.selection import NOTHING_SAID, Selection
 from co2_opinf.reading.variables import best_group, choose_variable, offered_variables
-from co2_opinf.writing import OUTPUT_ATTRIBUTE
 
 Source: TypeAlias = Paths | Files | xr.DataArray | xr.Dataset | pd.Series | pd.DataFrame
 

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     )
     from co2_opinf.reading.opening import open_field
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 # Each name is imported on first use: the libraries behind them take seconds to load.
 _HOMES = {

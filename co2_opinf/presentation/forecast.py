@@ -10,6 +10,7 @@ from matplotlib.figure import Figure, SubFigure
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import one_of, printable
+from co2_opinf.field.quantity import quantity_of
 from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.forecasting.outlook import Outlook, targets_after
 from co2_opinf.forecasting.periods import Periods
@@ -20,7 +21,7 @@ from co2_opinf.model import Model, contents_of
 from co2_opinf.presentation.canvas import Canvas, cell_name
 from co2_opinf.presentation.forecast_maps import ForecastMaps, asked
 from co2_opinf.presentation.past import Past
-from co2_opinf.presentation.style import RUN_COLOURS, add_legend, is_water, new_figure, styled
+from co2_opinf.presentation.style import RUN_COLOURS, add_legend, new_figure, styled
 from co2_opinf.presentation.timeline import (
     draw_band,
     draw_line,
@@ -263,7 +264,9 @@ class _Series:
         answer, clock = replace(self.answers[run], region=self._places[0]), self.canvas.frame.clock
         odds, times = 100 * answer(_ALL, _ALL, np.arange(len(panels))), self._forecast_times[0]
         widths = 0.9 * np.diff(places_of(clock, answer.periods.bounds))[:, 0]
-        colours = _CATEGORY_COLOURS[::-1] if is_water(self.canvas.frame.grid) else _CATEGORY_COLOURS
+        # Readers take blue for more water, not for less.
+        is_water = quantity_of(self.canvas.frame.grid).is_water
+        colours = _CATEGORY_COLOURS[::-1] if is_water else _CATEGORY_COLOURS
         for axes, own in zip(panels, odds.transpose(2, 0, 1), strict=True):
             bottoms = np.cumsum(own, axis=0) - own
             for row, (name, colour) in enumerate(zip(CATEGORIES, colours, strict=True)):

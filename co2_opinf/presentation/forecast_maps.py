@@ -10,11 +10,12 @@ from matplotlib.figure import SubFigure
 
 from co2_opinf.arrays import Floats
 from co2_opinf.checks import printable
+from co2_opinf.field.quantity import quantity_of
 from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.forecasting.question import Answer
 from co2_opinf.methods.marginal import BAND
 from co2_opinf.presentation.canvas import Canvas, colour_scale
-from co2_opinf.presentation.style import RUN_COLOURS, add_legend, is_water
+from co2_opinf.presentation.style import RUN_COLOURS, add_legend
 from co2_opinf.presentation.wording import date_of, in_units
 
 _MOST_COLUMNS, _MEMBERS_SHOWN, _QUANTILES_SHOWN = 3, 2, 3
@@ -92,7 +93,7 @@ class ForecastMaps:
     @cached_property
     def _rows(self) -> list[_Row]:
         first, grid = next(iter(self.answers.values())), self.canvas.frame.grid
-        question, units, is_wet = first.question, in_units(grid), is_water(grid)
+        question, units, is_wet = first.question, in_units(grid), quantity_of(grid).is_water
         if question.terciles:
             cmaps = _ODDS_COLOURS[::-1] if is_wet else _ODDS_COLOURS
             return [

@@ -1,6 +1,5 @@
 """What all figures share."""
 
-import re
 from collections.abc import Callable, Iterable
 from functools import wraps
 from math import ceil
@@ -11,7 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from co2_opinf.checks import printable
-from co2_opinf.field.grid import Grid
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = {
@@ -28,11 +26,6 @@ COLOURS = {
 OTHER_COLOUR = "#56B4E9"
 RUN_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
-_WATER = re.compile(
-    r"\b(pr|prc|prate|tp|ppt|mrso|mrro|rain(fall)?|snow(fall)?|mm ?(/ ?)?(d|day|month|h|hr))\b"
-    r"|precip|prcp|runoff|discharge|moisture|humidity",
-    re.IGNORECASE,
-)
 _LETTERS_PER_INCH = 12
 _SETTINGS = {
     # Names and units come from users' files: a $ in them is not mathematics.
@@ -74,12 +67,6 @@ def style_of(name: str) -> dict[str, Any]:
 
 def colour_of(name: str) -> str:
     return COLOURS.get(name, OTHER_COLOUR)
-
-
-def is_water(grid: Grid) -> bool:
-    """Whether more of the field means wetter. Readers then take blue for more, not for less."""
-    words = [grid.name, *map(grid.attrs.get, ("standard_name", "long_name", "units"))]
-    return bool(_WATER.search(", ".join(map(str, words)).replace("_", " ")))
 
 
 def add_legend(figure: Figure | SubFigure, panels: Iterable[Axes]) -> None:

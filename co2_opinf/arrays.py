@@ -20,3 +20,8 @@ def tiles(block: Floats) -> list[slice]:
     """The columns of a (k, n) `block`, in pieces that stay in the processor's cache."""
     width = max(_CACHED_VALUES // max(len(block), 1), _NARROWEST_TILE)
     return [slice(first, first + width) for first in range(0, block.shape[1], width)]
+
+
+def comings(where: Flags) -> Ints:
+    """(n,) how many separate stretches each column of (k, n) `where` has."""
+    return where[0] + np.count_nonzero(where[1:] & ~where[:-1], axis=0)

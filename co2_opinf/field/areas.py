@@ -69,6 +69,27 @@ def cell_areas(grid: xr.Dataset, measures: list[str]) -> tuple[xr.Variable, str]
     return found[0] * EARTH_RADIUS_METRES**2, found[1]
 
 
+def places_of(grid: xr.Dataset) -> xr.Variable:
+    """Over the horizontal dimensions, a number that is the same only for copies of one cell.
+
+    A global grid may hold both 0 and 360 degrees, or repeat its edges as a halo. Stations in one
+    place are no copies.
+    """
+    lat, lon = angles_of(grid)
+    if lat is None or lon is None or (lat.dims == lon.dims and len(lat.dims) == 1):
+        return xr.Variable((), 0)
+    points = _in_last_digits(lon.centres) % _in_last_digits(np.array(360.0))
+    if lat.dims == lon.dims:
+        points = points + 1j * _in_last_digits(lat.centres)
+    numbers = np.unique(points, return_inverse=True, equal_nan=False)[1]
+    return xr.Variable(lon.dims, numbers.reshape(points.shape))
+
+
+def _in_last_digits(degrees: Floats) -> Floats:
+    # As far as float32 holds a longitude.
+    return np.round(degrees * 1e4)
+
+
 def angles_of(grid: xr.Dataset) -> tuple[_Angles | None, _Angles | None]:
     lat, lon = find_horizontal(grid, "latitude"), find_horizontal(grid, "longitude")
     if lat is None:

@@ -49,10 +49,9 @@ class Frame:
         return spread
 
     def keep(self, columns: Ints) -> "Frame":
-        weights = self.weights[columns] / self.weights[columns].sum()
-        return replace(
-            self, cells=self.cells[columns], reference=self.reference[columns], weights=weights
-        )
+        cells = self.cells[columns]
+        weights = self.grid.shares_of(cells)
+        return replace(self, cells=cells, reference=self.reference[columns], weights=weights)
 
     def sample(self, count: int, among: Ints) -> tuple[Ints, Floats]:
         """At most `count` of the columns `among`, seeded, and the share of area each stands for."""

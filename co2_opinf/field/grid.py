@@ -13,7 +13,7 @@ import xarray as xr
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.checks import printable
 from co2_opinf.errors import DataError
-from co2_opinf.field.areas import cell_areas, is_area
+from co2_opinf.field.areas import cell_areas, is_area, places_of
 from co2_opinf.field.axes import (
     MADE_OF_ATTRIBUTE,
     bounds_names,
@@ -134,6 +134,26 @@ class Grid:
         """Areas over the horizontal dimensions, and what they were taken from."""
         measures = re.findall(r"\barea\s*:\s*(\S+)", str(self.attrs.get("cell_measures", "")))
         return cell_areas(self.coords, measures)
+
+    def shares_of(self, cells: Ints) -> Floats:
+        """Each of `cells`' share of their area. Copies of one cell divide its area among them."""
+        weights, places = self.weights[cells], self._places
+        if places is not None:
+            has_area = weights > _LEAST_WEIGHT
+            weights = weights / np.maximum(np.bincount(places[cells], has_area), 1)[places[cells]]
+        return weights / weights.sum()
+
+    @cached_property
+    def _places(self) -> Ints | None:
+        """(size,) a number that only copies of one cell share; None if there are no copies."""
+        places = places_of(self.coords)
+        if places.values.max() + 1 == places.size:
+            return None
+        others = {dim: size for dim, size in self.sizes.items() if dim not in places.dims}
+        layers = xr.Variable(
+            [*others], np.arange(prod(others.values())).reshape([*others.values()])
+        )
+        return (layers * places.size + places).transpose(*self.space_dims).values.ravel()
 
     @cached_property
     def weights(self) -> Floats:

@@ -3,13 +3,13 @@
 import json
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from co2_opinf.arrays import Ints
+from co2_opinf.arrays import Floats, Ints
 from co2_opinf.drivers.forcing import Forcing
 from co2_opinf.drivers.predictors import Predictor, as_predictor
 from co2_opinf.errors import DivergenceError
@@ -17,7 +17,7 @@ from co2_opinf.field.clock import Clock
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.steps import on_clock
 from co2_opinf.methods.baseline import Baseline
-from co2_opinf.methods.bounds import Bounds
+from co2_opinf.methods.bounds import Bounds, giving_way
 from co2_opinf.methods.distribution import Distribution
 from co2_opinf.methods.forecaster import Forecaster, Start
 from co2_opinf.methods.history import Drivers, History
@@ -45,6 +45,39 @@ class Variable:
     bounds: Bounds
     climatology: Baseline | None
     starts: Mapping[Any, Start]
+
+    def distribution(
+        self,
+        start: Start,
+        leads: Ints,
+        drivers: Drivers,
+        *,
+        with_noise: bool,
+        coefficients: Floats | None = None,
+    ) -> Distribution:
+        """As `Distribution.of`, within those of the bounds that still hold."""
+        frame = self.frame
+        forecast = Distribution.of(
+            frame,
+            self.forecaster,
+            self.bounds,
+            start,
+            leads,
+            drivers,
+            with_noise=with_noise,
+            coefficients=coefficients,
+        )
+        if "bounds" in self.settings or not self.bounds.are_set:
+            return forecast
+        level = np.nan
+        if drivers.forcing is not None and len(leads) >= (cycle := round(frame.clock.year or 1)):
+            # Over a whole cycle, because one season may well press against a bound.
+            last, cells = forecast.coefficients[-max(cycle, 1) :], np.arange(frame.cells.size)
+            means = self.forecaster.area_mean(last, forecast.start_maps, cells, frame.weights)
+            level = means.mean() + frame.reference @ frame.weights
+        seen = start.snapshots + frame.reference
+        bounds = giving_way(self.bounds, frame.grid, self.provenance["range"], seen, level)
+        return replace(forecast, bounds=bounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,9 +171,8 @@ class Contents:
         ------
         DivergenceError
         """
-        own, leads = self.variables[name], targets - start.origin
-        distribution = Distribution.of(
-            own.frame, own.forecaster, own.bounds, start, leads, drivers, with_noise=with_noise
+        distribution = self.variables[name].distribution(
+            start, targets - start.origin, drivers, with_noise=with_noise
         )
         diverged = ~np.isfinite(distribution.coefficients).all(axis=1)
         if diverged.any():

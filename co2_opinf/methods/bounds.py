@@ -1,30 +1,26 @@
 """What a variable can be: limits that are found from its values and its metadata."""
 
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
-from co2_opinf.arrays import Floats
+from co2_opinf.arrays import Floats, comings
 from co2_opinf.checks import real_number
 from co2_opinf.errors import SettingError
 from co2_opinf.field.grid import Grid
+from co2_opinf.field.quantity import quantity_of
 
-_SHARES = re.compile(r"area.?fraction|ice.?(conc|frac|cover)|cloud.?(cover|frac|amount)|albedo")
-_AMOUNTS = re.compile(
-    r"precip|rain|snow.?(fall|depth|amount)|wind.?speed|humidity|chlorophyll|thickness|discharge"
-)
-_SIGNED = re.compile(r"anomal|departure|change|difference|tendency|minus|log|standardi[sz]ed")
-_TEMPERATURE = re.compile(r"^(deg.*[cf]|°.|celsius|fahrenheit)$")
-
-# Values pile up at a limit if at least this share of them, and so many, lie exactly on it.
-_PILE_SHARE, _PILE_COUNT = 0.005, 8
+# Values pile up at a limit if at least this share of them, and so many, lie exactly on it,
+# and some cell comes to it so many times. A gap that was filled with the last value does so once.
+_PILE_SHARE, _PILE_COUNT, _PILE_COMINGS = 0.005, 8, 3
 # They avoid a limit if none crosses it, where so many of a normal distribution's would.
 _CROSSINGS_EXPECTED = 10
 _SMOOTH = 10
 # Packing and regridding leave values this share of the range outside.
 _SLACK = 1e-3
+# Values this share of the range outside plainly break a bound.
+_BREACH = 0.05
 
 
 class Bounds(NamedTuple):
@@ -73,7 +69,7 @@ def read_bounds(given: Any) -> Bounds | None:
 def check_bounds(bounds: Bounds, extremes: tuple[float, float], label: str) -> None:
     """Refuse bounds that data with these `extremes` plainly breaks."""
     lowest, highest = extremes
-    slack = 50 * _SLACK * (highest - lowest)
+    slack = _BREACH * (highest - lowest)
     if lowest < bounds.low - slack or highest > bounds.high + slack:
         raise SettingError(
             f"{label} runs from {lowest:.4g} to {highest:.4g}, outside the bounds {bounds.plain}. "
@@ -87,10 +83,7 @@ def find_bounds(
     """From the field's `extremes`, some cells' (k, m) `series`, and the trend `fitted` to them."""
     lowest, highest = extremes
     slack = _SLACK * (highest - lowest)
-    names = (grid.name, *(grid.attrs.get(key) for key in ("standard_name", "long_name")))
-    words = " ".join(str(name) for name in names if name).lower()
-    is_amount = not (_SIGNED.search(words) or _TEMPERATURE.search(grid.units.lower()))
-    is_share = is_amount and bool(_SHARES.search(words))
+    quantity = quantity_of(grid)
 
     varying = np.fmax.reduce(series) > np.fmin.reduce(series)
     series, fitted = series[:, varying], fitted[:, varying]
@@ -103,29 +96,54 @@ def find_bounds(
 
     def is_avoided(limit: float, side: int) -> bool:
         chances = ndtr(side * (limit - fitted) / scatter)
-        return is_amount and chances[present & is_rough].sum() >= _CROSSINGS_EXPECTED
+        return not quantity.is_signed and chances[present & is_rough].sum() >= _CROSSINGS_EXPECTED
 
-    values, tolerance = series[present], 1e-6 * (highest - lowest)
+    tolerance = 1e-6 * (highest - lowest)
     low, high = UNBOUNDED
-    if _piles_up(values - lowest, tolerance):
+    if _piles_up(series - lowest, tolerance):
         low = 0 if abs(lowest) <= slack else lowest
-    elif (lowest >= -slack and (is_share or (is_amount and _AMOUNTS.search(words)))) or (
-        lowest >= -tolerance and is_avoided(0, 1)
-    ):
+    elif (lowest >= -slack and quantity.is_amount) or (lowest >= -tolerance and is_avoided(0, 1)):
         low = 0
     whole = 1 if highest <= 1 + slack and grid.units not in ("%", "percent") else 100
-    if _piles_up(highest - values, tolerance):
+    if _piles_up(highest - series, tolerance):
         high = whole if abs(highest - whole) <= slack else highest
     elif low == 0 and highest <= whole + slack:
-        reaches = highest > 0.9 * whole and not _AMOUNTS.search(words.replace("humidity", ""))
-        high = whole if is_share or (reaches and is_avoided(whole, -1)) else high
+        # Rain may top out near 100 by chance.
+        may_be_share = not quantity.is_amount or grid.units in ("%", "percent", "1", "")
+        reaches = may_be_share and highest > 0.9 * whole and is_avoided(whole, -1)
+        high = whole if quantity.is_share or reaches else high
     return Bounds(float(low), float(high))
 
 
+def giving_way(
+    found: Bounds, grid: Grid, extremes: tuple[float, float], start: Floats, level: float
+) -> Bounds:
+    """Bounds that were `found` from data with these `extremes`, less any that a forecast disproves.
+
+    Parameters
+    ----------
+    start : ndarray
+        The observed values that it starts from.
+    level : float
+        Where a scenario takes the field's mean, or NaN. It cannot undo the quantity's own bound.
+    """
+    quantity, size = quantity_of(grid), extremes[1] - extremes[0]
+    are_own = (quantity.is_amount and found.low == 0, quantity.is_share and found.high in (1, 100))
+    kept = []
+    for side, bound, is_own in zip((-1, 1), found, are_own, strict=True):
+        reached = np.fmax.reduce(side * start, axis=None, initial=-np.inf)
+        reached = reached if is_own else np.fmax(reached, side * level)
+        is_passed = reached - side * bound > (_BREACH if is_own else _SLACK) * size
+        kept.append(side * np.inf if is_passed else bound)
+    return Bounds(*kept)
+
+
 def _piles_up(distances: Floats, tolerance: float) -> bool:
-    """Whether more values lie on a limit than rounding explains, given their `distances` to it."""
-    on = np.count_nonzero(distances <= tolerance)
-    if on < max(_PILE_COUNT, _PILE_SHARE * distances.size) or on == distances.size:
+    """Whether values at these (k, m) `distances` from a limit lie on it again and again."""
+    is_on, off = distances <= tolerance, distances[distances > tolerance]
+    on = np.count_nonzero(is_on)
+    if on < max(_PILE_COUNT, _PILE_SHARE * (on + off.size)) or off.size == 0:
         return False
-    off = distances[distances > tolerance]
-    return bool(on > 2 * np.count_nonzero(off <= off.min() + tolerance))
+    # Rounding puts about as many on the next value.
+    is_rounding = on <= 2 * np.count_nonzero(off <= off.min() + tolerance)
+    return bool(not is_rounding and comings(is_on).max() >= _PILE_COMINGS)

@@ -231,10 +231,8 @@ def _frame_around(probes: Floats, record: Record, clock: Clock) -> tuple[Frame, 
     fits_float32 = max(1e-8, 1e-4 * np.abs(reference).max()) < spread < 1e8
     dtype = np.dtype(np.float32 if fits_float32 and not _is_small(record) else float)
     probes -= reference
-    grid = record.grid
-    frame = Frame(
-        grid, clock, np.arange(grid.size), reference, grid.weights / grid.weights.sum(), dtype
-    )
+    grid, cells = record.grid, np.arange(record.grid.size)
+    frame = Frame(grid, clock, cells, reference, grid.shares_of(cells), dtype)
     return frame, probes.astype(dtype, copy=False)
 
 

@@ -17,7 +17,6 @@ from co2_opinf.forecasting.outlook import along_runs
 from co2_opinf.forecasting.periods import Periods
 from co2_opinf.forecasting.question import Answer, Question
 from co2_opinf.forecasting.regions import Region
-from co2_opinf.methods.distribution import Distribution
 from co2_opinf.methods.history import Drivers, History
 from co2_opinf.verification.stages import Stage
 
@@ -90,15 +89,7 @@ class _Forecasts:
         if periods.groups is not None:
             targets = targets[self.clock.in_season(on_clock(targets))]
         has_noise = self.question.leading is not None
-        distribution = Distribution.of(
-            own.frame,
-            own.forecaster,
-            own.bounds,
-            start,
-            targets - origin,
-            drivers,
-            with_noise=has_noise,
-        )
+        distribution = own.distribution(start, targets - origin, drivers, with_noise=has_noise)
         if stage.cut not in regions:
             asked = self.question.region
             regions[stage.cut] = None if asked is None else Region.of(own.frame, asked)

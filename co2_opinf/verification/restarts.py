@@ -120,10 +120,7 @@ class _Restarts:
         truth, forecasts = block.values[-len(leads) :], {}
         for name, coefficients in self.coefficients.items():
             own = stage.models[name].variables[trial.variable]
-            forecasts[name] = Distribution.of(
-                frame,
-                own.forecaster,
-                own.bounds,
+            forecasts[name] = own.distribution(
                 stage.start(name, trial.variable, origin, block.steps, block.values),
                 leads,
                 stage.drivers(name, trial.variable),

@@ -139,13 +139,19 @@ def infer_increments(training: Training) -> Member:
     by_lag = np.pad(entries.reshape(size, lags, size), ((0, 0), (1, 1), (0, 0)))
     linear = by_lag[:, 1:] - adds_up * by_lag[:, :-1]
     linear[:, 0] += np.diag(adds_up)
-    none = np.empty((size, 0))
+    inputs, none = problem.inputs_for(entries), np.empty((size, 0))
+    if not training.is_forced and len(rows):
+        # A mode that cannot be told from white noise adds nothing up. The drift that its
+        # increments seem to have is only the noise in its first and last values.
+        lagged = states[rows[:, 0]] * states[rows[:, 1]]
+        is_white = lagged.mean(axis=0) < 2 * np.mean(states**2, axis=0) / np.sqrt(len(rows))
+        inputs[adds_up & is_white] = 0
     return Member(
         name="increments",
         linear=linear.reshape(size, -1),
         seasonal=none,
         quadratic=none,
-        inputs=problem.inputs_for(entries),
+        inputs=inputs,
         box=np.empty((2, 0)),
         cycle=1.0,
         fades=not training.is_forced,

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from co2_opinf.experiment.running import run_experiment
     from co2_opinf.fitting import fit
     from co2_opinf.model import Model, load_model
-    from co2_opinf.oco2.cache import load_oco2
     from co2_opinf.oco2.synthetic import synthetic_xco2, write_granules
+    from co2_opinf.opening import load_oco2, open_field
     from co2_opinf.opinf_parts.basis import StreamingPODBasis
     from co2_opinf.opinf_parts.scaler import MinMaxCenterScaler
     from co2_opinf.presentation.forecast import plot_forecast
@@ -33,15 +33,14 @@ if TYPE_CHECKING:
         plot_modes,
         plot_skill,
     )
-    from co2_opinf.reading.opening import open_field
 
 __version__ = "0.3.0.dev0"
 
 # Each name is imported on first use: the libraries behind them take seconds to load.
 _HOMES = {
     "run_experiment": "experiment.running",
-    "load_oco2": "oco2.cache",
-    "open_field": "reading.opening",
+    "load_oco2": "opening",
+    "open_field": "opening",
     "fit": "fitting",
     "Model": "model",
     "load_model": "model",

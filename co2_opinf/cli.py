@@ -15,7 +15,7 @@ import click
 import co2_opinf
 from co2_opinf.checks import printable
 from co2_opinf.marks import REPORT, is_ours
-from co2_opinf.reading.finding import Files
+from co2_opinf.reading.finding import find, format_of, is_address
 from co2_opinf.reading.selection import Column
 from co2_opinf.writing import check_destination, check_figure_destination, save_figure
 
@@ -73,8 +73,11 @@ def _columns(
         if not (name and source) or name in columns:
             raise click.BadParameter(f"write {option.metavar}, with each name once.")
         path, _, variable = source.rpartition(":")
-        # A colon may also be part of the path, as after a drive's letter.
-        is_path = len(path) < 2 or "\\" in variable or Path(source).expanduser().exists()
+        # A colon may also follow a drive's letter, or be part of an address's port or query.
+        if is_address(source):
+            is_path = path.count("/") < 3 or ("?" in path and not variable[:1].isalpha())
+        else:
+            is_path = len(path) < 2 or "\\" in variable or Path(source).expanduser().exists()
         columns[name] = Column(source, None) if is_path else Column(path, variable)
     return columns or None
 
@@ -146,6 +149,10 @@ _field = _options(
         callback=_one_or_list,
         help="Needed if the files hold several; repeat it for one model of several.",
     ),
+    click.option(
+        "--label", metavar="TEXT", help="What to call the field in figures and summaries."
+    ),
+    click.option("--units", metavar="TEXT", help="Its units, if the source states none."),
     _dates,
     _reading,
     click.option("--runs", metavar="DIM", help="A dimension of independent runs."),
@@ -170,7 +177,8 @@ _results = click.option(
 def main() -> None:
     """Operator Inference forecasts of global CO2 and other gridded climate fields.
 
-    A SOURCE is a netCDF, GRIB or CSV file, a folder of them, a glob or a Zarr store.
+    A SOURCE is a netCDF or GRIB file, a table, a folder of them, a glob, a Zarr store or an
+    http(s) address.
     """
 
 
@@ -192,7 +200,8 @@ def download(start: str | None, end: str | None) -> None:
 
     By default, the paper's days: 2015-01-01 to 2021-10-30, 8.4 GB. It needs an Earthdata login.
     """
-    from co2_opinf.oco2.cache import cache_folder, fetch_granules
+    from co2_opinf.oco2.cache import fetch_granules
+    from co2_opinf.reading.downloads import cache_folder
 
     paths = fetch_granules(start, end)
     _say(f"{len(paths):,} granules are in {cache_folder()}")
@@ -345,14 +354,15 @@ def forecast(
 
 
 def _mask(path: str) -> Any:
-    from co2_opinf.reading.formats import open_file
-    from co2_opinf.reading.selection import NOTHING_SAID
+    from co2_opinf.reading.netcdf import open_groups
 
-    if not Path(path).expanduser().exists():
+    file = Path(path).expanduser()
+    if not file.exists() or format_of(file) != "netcdf":
         raise click.BadParameter(
-            f"{path} is not 'all', ranges such as lat=30:60, or a file.", param_hint="--region"
+            f"{path} is not 'all', ranges such as lat=30:60, or a netCDF file.",
+            param_hint="--region",
         )
-    masks = open_file(Path(path).expanduser(), NOTHING_SAID).data_vars
+    masks = open_groups(file)[""].data_vars
     if len(masks) != 1:
         raise click.BadParameter(f"{path} must hold one variable, the mask.", param_hint="--region")
     return next(iter(masks.values())).load()
@@ -360,8 +370,9 @@ def _mask(path: str) -> Any:
 
 def _check_output(out: str, sources: tuple[str, ...]) -> None:
     """Refuse `out` before the work. Whether a file of ours is an input shows only on reading."""
-    if sources and not is_ours(Path(out).expanduser()):
-        check_destination(out, [*(files := Files(sources)).paths, *files.tables])
+    local = [source for source in sources if not is_address(source)]
+    if local and not is_ours(Path(out).expanduser()):
+        check_destination(out, [*(files := find(local)).paths, *files.tables])
     else:
         check_destination(out)
 

@@ -3,8 +3,10 @@
 import ipaddress
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
@@ -14,6 +16,8 @@ from requests.utils import prepend_scheme_if_needed, select_proxy
 
 THREAD_NAME = "co2_opinf-download"
 POLL_SECONDS = 0.1
+
+_is_quiet = ContextVar("is_quiet", default=False)
 
 _Result = TypeVar("_Result")
 
@@ -90,7 +94,8 @@ def run_until_stopped(transfer: Callable[[], _Result], stop: threading.Event) ->
 
     def run() -> None:
         try:
-            outcome.set_result(transfer())
+            with quiet_libraries():
+                outcome.set_result(transfer())
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -106,15 +111,21 @@ def raise_if_stopped(stop: threading.Event) -> None:
         raise CancelledError
 
 
-def silence_library_logs() -> None:
-    """Drop what urllib3 and pooch log from the download threads, and from no others.
+@contextmanager
+def quiet_libraries() -> Iterator[None]:
+    """Drop what urllib3 and pooch log from this thread, and from no others.
 
     urllib3 logs whole URLs, signed ones included; pooch prints a line for every file.
     """
-    pooch.get_logger().addFilter(_is_from_another_thread)
+    pooch.get_logger().addFilter(_is_heard)
     for module in ("connection", "connectionpool", "poolmanager", "response", "util.retry"):
-        logging.getLogger(f"urllib3.{module}").addFilter(_is_from_another_thread)
+        logging.getLogger(f"urllib3.{module}").addFilter(_is_heard)
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
 
 
-def _is_from_another_thread(record: logging.LogRecord) -> bool:
-    return not threading.current_thread().name.startswith(THREAD_NAME)
+def _is_heard(record: logging.LogRecord) -> bool:
+    return not _is_quiet.get()

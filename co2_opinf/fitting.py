@@ -7,7 +7,7 @@ from co2_opinf.errors import SettingError
 from co2_opinf.inputs import open_inputs
 from co2_opinf.methods.catalogue import method_with
 from co2_opinf.model import Model
-from co2_opinf.reading.opening import Source
+from co2_opinf.opening import Source
 from co2_opinf.training import train
 
 
@@ -21,6 +21,8 @@ def fit(
     time: str | None = None,
     missing: object = None,
     period: float | None = None,
+    label: str | None = None,
+    units: str | None = None,
     predictors: Mapping[str, Any] | None = None,
     forcing: Mapping[str, Any] | None = None,
     runs: str | None = None,
@@ -33,13 +35,13 @@ def fit(
 
     Parameters
     ----------
-    source : path, glob, list of paths, or xarray or pandas object, optional
+    source : path, glob, address, list of those, or xarray or pandas object, optional
         As for `open_field`. By default, the OCO-2 record of `load_oco2`.
     method : str
         ``"anomaly"``, ``"paper"``, or one of the references.
     variable : str or list of str, optional
         A list makes one model of them all, whose forecasts are Datasets.
-    start, end, time, missing
+    start, end, time, missing, label, units
         As for `open_field`.
     period : float, optional
         Steps in a cycle, for a time axis without dates.
@@ -80,6 +82,8 @@ def fit(
         time=time,
         missing=missing,
         period=period,
+        label=label,
+        units=units,
         runs=runs,
         bounds=bounds,
         predictors=predictors,
@@ -89,7 +93,7 @@ def fit(
     if (inputs.predictors and method != "anomaly") or (inputs.forcing and not chosen.takes_forcing):
         unused = "predictors" if inputs.predictors else "forcing"
         raise SettingError(f"'{method}' takes no {unused}. Leave that out, or fit 'anomaly'.")
-    training = train(inputs.staged(progress), {method: chosen}, progress)
+    training = train(inputs.prepared(None, progress), {method: chosen}, progress)
     if training.failures:
         raise training.failures[method]
     return Model(training.models[method])

@@ -15,7 +15,7 @@ from co2_opinf.forecasting.contents import Contents, Variable
 from co2_opinf.forecasting.outlook import Outlook, targets_after
 from co2_opinf.forecasting.question import Question
 from co2_opinf.model_file import storage
-from co2_opinf.reading.opening import Source
+from co2_opinf.opening import Source
 from co2_opinf.writing import Destination
 
 

@@ -184,18 +184,6 @@ def active_client() -> Any:
         return None
 
 
-def tell_client(topic: str, message: Any) -> None:
-    """On a cluster's worker, leave a message for `told_by_workers`; elsewhere do nothing."""
-    if "distributed" in sys.modules:
-        with suppress(ValueError):
-            sys.modules["distributed"].get_worker().log_event(topic, message)
-
-
-def told_by_workers(topic: str) -> list[Any]:
-    client = active_client()
-    return [message for _, message in client.get_events(topic)] if client else []
-
-
 def compute(array: Any) -> Any:
     """The values of a Dask array: worked out here, unless they are persisted on a cluster."""
     if active_client() and sys.modules["distributed"].futures_of(array):

@@ -13,16 +13,69 @@ import numpy as np
 
 from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.errors import DataError, DivergenceError
+from co2_opinf.field.frame import Frame
 from co2_opinf.parallel import active_client, local_threads, reduced
 from co2_opinf.progress import progress_bar
-from co2_opinf.reading.matrix import Matrix
+from co2_opinf.reading.flags import Flag
+from co2_opinf.reading.record import Record
 
+_BLOCK_BYTES = 40 * 2**20
+_FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS = 16, 8192
+_MASKING_VALUES = 2**21
 # Each task holds a block, and sums about as large again for each job.
 _TASKS_BYTES = 640 * 2**20
 _SUMS_PER_JOB = 48
 _FEWEST_VALUES_PER_TASK = 2**21
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A record as methods see it. A row is a snapshot at the frame's cells, less its reference."""
+
+    record: Record
+    frame: Frame
+
+    def __len__(self) -> int:
+        return len(self.record)
+
+    @property
+    def steps(self) -> Ints:
+        return self.record.steps
+
+    @property
+    def block_rows(self) -> int:
+        rows = _BLOCK_BYTES // (self.frame.grid.size * self.frame.dtype.itemsize)
+        return int(np.clip(rows, _FEWEST_BLOCK_ROWS, _MOST_BLOCK_ROWS))
+
+    @cached_property
+    def _grid_reference(self) -> Floats:
+        return self.frame.on_grid(self.frame.reference, fill=0)
+
+    def select(self, rows: Ints) -> "Matrix":
+        return Matrix(self.record.select(rows), self.frame)
+
+    def blocks(self) -> list[Ints]:
+        """All rows, cut into blocks of a size that suits memory."""
+        return np.array_split(np.arange(len(self)), -(-len(self) // self.block_rows))
+
+    def read(self, rows: Ints, out: Floats | None = None) -> Floats:
+        """(len(rows), n) departures from the reference; NaN where they are missing."""
+        frame = self.frame
+        out = np.empty((len(rows), frame.cells.size), frame.dtype) if out is None else out
+        if frame.cells.size == frame.grid.size:
+            return self.record.read(rows, frame.reference, out)
+        whole = np.empty(
+            (min(len(rows), 1 + _MASKING_VALUES // frame.grid.size), frame.grid.size), frame.dtype
+        )
+        for start in range(0, len(rows), len(whole)):
+            some = rows[start : start + len(whole)]
+            self.record.read(some, self._grid_reference, whole[: len(some)])
+            whole[: len(some)].take(
+                frame.cells, axis=1, out=out[start : start + len(some)], mode="clip"
+            )
+        return out
 
 
 @dataclass(frozen=True)
@@ -138,6 +191,8 @@ class Tally:
 Job = Callable[[Block, Tally], None]
 # Work that needs passes: it yields a job, is sent that job's tally, and at last returns its result.
 Plan = Generator[Job, Tally, T]
+# What tasks hand back: each job's tally, and what each task has masked.
+_Done = tuple[list[Tally], list[dict[Flag, Ints]]]
 
 
 def run_pass(
@@ -155,7 +210,10 @@ def run_pass(
     with progress_bar(label, len(blocks), progress, unit="block") as bar:
         watch = _Watch(bar.update)
         tasks = [_Task(matrix, jobs, [blocks[i] for i in share], watch) for share in shares]
-        return reduced([task.run for task in tasks], _merge, watch.stopped)
+        tallies, masked = reduced([task.run for task in tasks], _merge, watch.stopped)
+    for counts in masked if client else ():
+        matrix.record.screen.learn(counts)
+    return tallies
 
 
 def share_passes(
@@ -209,7 +267,7 @@ class _Task:
     blocks: list[Ints]
     watch: _Watch
 
-    def run(self) -> list[Tally]:
+    def run(self) -> _Done:
         tallies, frame = [Tally() for _ in self.jobs], self.matrix.frame
         shape = (2, max(map(len, self.blocks)), frame.cells.size)
         buffer, scratch = np.empty(shape, frame.dtype)
@@ -221,8 +279,9 @@ class _Task:
             for job, tally in zip(self.jobs, tallies, strict=True):
                 job(block, tally)
             self.watch.advance()
-        return tallies
+        return tallies, [self.matrix.record.screen.counts]
 
 
-def _merge(first: list[Tally], second: list[Tally]) -> list[Tally]:
-    return [a.followed_by(b) for a, b in zip(first, second, strict=True)]
+def _merge(first: _Done, second: _Done) -> _Done:
+    tallies = [a.followed_by(b) for a, b in zip(first[0], second[0], strict=True)]
+    return tallies, first[1] + second[1]

@@ -25,7 +25,7 @@ from co2_opinf.methods.start import start_after
 from co2_opinf.methods.survey import MIN_STEPS, Survey, enough_values, survey
 from co2_opinf.parallel import single_threaded_blas
 from co2_opinf.passes import share_passes
-from co2_opinf.reading.timed import Timed
+from co2_opinf.reading.record import Record
 
 _LIBRARIES = ("opinf", "numpy", "scipy", "xarray")
 
@@ -49,7 +49,7 @@ class Training:
 
 
 def train(inputs: Inputs, methods: Mapping[str, Method], progress: bool | None) -> Training:
-    surveys = {name: _surveyed(inputs, timed, progress) for name, timed in inputs.fields.items()}
+    surveys = {name: _surveyed(inputs, record, progress) for name, record in inputs.fields.items()}
     bounds = {name: _bounds(inputs.bounds[name], own) for name, own in surveys.items()}
     outcomes: dict[str, dict[str, Any]] = {name: {} for name in methods}
     # Between passes the matrices are small, and more threads only get in each other's way.
@@ -91,6 +91,7 @@ def train(inputs: Inputs, methods: Mapping[str, Method], progress: bool | None) 
                 bounds=limits,
                 climatology=surveyed.climatology,
                 starts=_starts(surveyed, fit, inputs.first.labels, end),
+                verdict=inputs.fields[variable].screen.verdict,
             )
         models[name] = Contents(
             method=name,
@@ -110,19 +111,19 @@ def library_versions() -> dict[str, str]:
     return {"co2_opinf": __version__} | {name: version(name) for name in _LIBRARIES}
 
 
-def _surveyed(inputs: Inputs, timed: Timed, progress: bool | None) -> Survey:
-    surveyed = _survey(timed, progress)
+def _surveyed(inputs: Inputs, record: Record, progress: bool | None) -> Survey:
+    surveyed = _survey(record, progress)
     steps = surveyed.matrix.steps
-    forcing = forcing_history(inputs.forcing, timed.clock, timed.labels, steps)
+    forcing = forcing_history(inputs.forcing, record.clock, record.labels, steps)
     if forcing is not None:
         check_variation([*inputs.forcing], forcing.at(steps))
     return replace(surveyed, forcing=forcing)
 
 
-def _survey(timed: Timed, progress: bool | None) -> Survey:
-    surveyed = survey(timed.record, timed.steps, timed.clock, progress)
+def _survey(record: Record, progress: bool | None) -> Survey:
+    surveyed = survey(record, progress)
     if not surveyed.varies:
-        name = timed.record.grid.name or "The field"
+        name = record.grid.name or "The field"
         raise DataError(f"{name} never changes in time, so there is nothing to model.")
     return surveyed
 
@@ -136,11 +137,11 @@ def _bounds(given: Bounds | None, surveyed: Survey) -> Bounds:
 def _predictor(name: str, inputs: Inputs, progress: bool | None) -> Predictor:
     from co2_opinf.methods.anomaly.fit import reduce_predictor
 
-    timed = known_in(
+    record = known_in(
         name, inputs.predictors[name], inputs.first.clock, inputs.first.steps, MIN_STEPS
     )
     try:
-        surveyed = _survey(timed, progress)
+        surveyed = _survey(record, progress)
     except Error as error:
         raise type(error)(f"In the predictor {name!r}: {error}") from None
     plans = {name: reduce_predictor(surveyed, PREDICTOR_MODES)}
@@ -149,9 +150,16 @@ def _predictor(name: str, inputs: Inputs, progress: bool | None) -> Predictor:
         raise reduced
     states = History(on_clock(reduced.latent.steps), reduced.latent.values)
     latent = {
-        timed.labels[run]: states[rows] for run, rows in rows_by_run(reduced.latent.steps).items()
+        record.labels[run]: states[rows] for run, rows in rows_by_run(reduced.latent.steps).items()
     }
-    return Predictor(surveyed.frame, reduced.baseline, reduced.modes, surveyed.extremes, latent)
+    return Predictor(
+        surveyed.frame,
+        reduced.baseline,
+        reduced.modes,
+        surveyed.extremes,
+        latent,
+        record.screen.verdict,
+    )
 
 
 def _coupled(
@@ -189,15 +197,15 @@ def _provenance(
     bounds: Bounds,
     predictors: Mapping[str, Predictor],
 ) -> dict[str, Any]:
-    timed, frame, steps = inputs.fields[variable], surveyed.frame, surveyed.matrix.steps
-    record, grid, clock = timed.record, frame.grid, frame.clock
+    record, frame, steps = inputs.fields[variable], surveyed.frame, surveyed.matrix.steps
+    grid, clock = frame.grid, frame.clock
     notes, left_out = [*record.notes], grid.size - frame.cells.size
     if left_out:
         notes.append(
             f"{left_out:,} of {grid.size:,} cells were left out: they have values in under "
             f"{enough_values(len(steps), clock):,} of the training steps."
         )
-    notes += gap_notes(clock, timed.steps, len(timed.steps) - len(steps))
+    notes += gap_notes(clock, record.steps, len(record.steps) - len(steps))
     if not clock.year:
         notes.append(
             "The time axis has no dates, so no cycle was fitted. Give its length with period."
@@ -217,9 +225,7 @@ def _provenance(
         )
         notes.append(f"Forecasts are {' and '.join(sides)}, as {how}.")
     notes += [
-        f"Predictor {name}: {note}"
-        for name in predictors
-        for note in inputs.predictors[name].record.notes
+        f"Predictor {name}: {note}" for name in predictors for note in inputs.predictors[name].notes
     ]
     notes += [note for each in inputs.forcing.values() for note in each.notes]
     return {

@@ -7,6 +7,9 @@ import iris_sample_data
 import numpy as np
 import xarray as xr
 
+from co2_opinf.reading.datasets import parts_of
+from co2_opinf.reading.selection import NOTHING_SAID
+
 IRIS = Path(iris_sample_data.path)
 EOFS = Path(eofs.examples.example_data_path("hgt_djf.nc")).parent
 REFERENCES = ["persistence", "climatology", "trend", "damped", "drift"]
@@ -76,3 +79,8 @@ def area_weights(field):
 
 def of_method(result, name):
     return result.skill.sel(model=name)
+
+
+def only_part(dataset, name, selection=NOTHING_SAID):
+    (part,) = parts_of(dataset, name, selection)
+    return part

@@ -23,10 +23,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RECIPES = ROOT / "docs" / "recipes.md"
 # A part imports only from those before it.
 LAYERS = [
-    "errors arrays checks dates parallel progress locks marks writing",
+    "errors arrays checks dates parallel progress locks marks writing connections",
     "opinf_parts",
     "field",
-    "oco2 reading",
+    "reading",
+    "oco2",
+    "opening",
     "passes",
     "methods",
     "drivers",

@@ -31,7 +31,7 @@ def test_a_loaded_model_is_the_same_model(method, tmp_path):
     for options in ({}, {"initial": field}, *([{"members": 2}] if method == "anomaly" else [])):
         xr.testing.assert_identical(loaded.forecast(4, **options), model.forecast(4, **options))
     with netCDF4.Dataset(tmp_path / "model.nc") as file:
-        assert not file.groups and file.format_version == 2
+        assert not file.groups and file.format_version == 3
 
 
 def test_a_new_process_forecasts_without_the_data_and_without_opinf(tmp_path):
@@ -52,8 +52,8 @@ def test_a_new_process_forecasts_without_the_data_and_without_opinf(tmp_path):
 
 def test_a_newer_version_is_refused(path):
     with netCDF4.Dataset(path, "a") as file:
-        file.format_version = 3
-    with pytest.raises(co2_opinf.ModelFileError, match=r"version 3.*Upgrade"):
+        file.format_version = 4
+    with pytest.raises(co2_opinf.ModelFileError, match=r"version 4.*Upgrade"):
         co2_opinf.load_model(path)
 
 

@@ -18,8 +18,9 @@ def test_the_layout_has_every_field_of_a_stored_class(kind):
     is_dataclass = dataclasses.is_dataclass(kind)
     fields = [own.name for own in dataclasses.fields(kind)] if is_dataclass else kind._fields
     stored = [entry.split("=")[-1] for entry in TABLES[kind]]
-    # A model's selection serves all its variables, so it names none.
-    assert sorted(stored + ["variable"] * (kind is Selection)) == sorted(fields)
+    # A model's selection serves all its variables, which keep their own names and runs.
+    elsewhere = ["variable", "preferred", "label", "units", "runs"] * (kind is Selection)
+    assert sorted(stored + elsewhere) == sorted(fields)
 
 
 @pytest.mark.parametrize("place", ["variable", "description"])

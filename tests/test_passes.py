@@ -11,7 +11,6 @@ from samples import climate
 import co2_opinf
 from co2_opinf import passes
 from co2_opinf.methods import survey
-from co2_opinf.reading import matrix
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +33,7 @@ def assert_same(result, expected, rtol=1e-6):
 
 
 def test_small_blocks_on_several_threads_change_nothing(gappy, expected, monkeypatch):
-    monkeypatch.setattr(matrix, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(passes, "_BLOCK_BYTES", 1)
     monkeypatch.setattr(passes, "_local_tasks", lambda *_: 3)
     assert_same(co2_opinf.run_experiment(gappy), expected)
 
@@ -55,7 +54,7 @@ def test_the_float32_path_of_large_records_is_close(monkeypatch):
 
 def test_a_cluster_of_two_processes_gives_the_same_scores(gappy, expected, tmp_path, monkeypatch):
     gappy.to_netcdf(path := tmp_path / "sst.nc")
-    monkeypatch.setattr(matrix, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr(passes, "_BLOCK_BYTES", 1)
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
 

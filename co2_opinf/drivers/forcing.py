@@ -13,7 +13,7 @@ from co2_opinf.field.clock import Clock
 from co2_opinf.field.steps import on_clock, rows_by_run
 from co2_opinf.field.units import same_units
 from co2_opinf.methods.history import History
-from co2_opinf.reading.timed import Timed
+from co2_opinf.reading.selection import Selection
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,9 @@ class Forcing:
         if len(series.steps) == 0:
             return np.full(len(intervals), np.nan)
         edges, values = months_of(self.clock, series.steps), series.values[:, 0]
+        # Steps that overlap, as running means do, each hold up to the middle of the overlap.
+        overlaps = np.maximum(edges[:-1, 1] - edges[1:, 0], 0)
+        edges[:-1, 1] -= overlaps / 2
         edges[1:, 0] = np.maximum(edges[1:, 0], edges[:-1, 1])
         lengths = edges[:, 1] - edges[:, 0]
 
@@ -46,7 +49,7 @@ class Forcing:
 
 
 def read_forcing(
-    given: Any, dim: str | None, fitted: Mapping[str, Forcing] | None = None
+    given: Any, field: Selection, fitted: Mapping[str, Forcing] | None = None
 ) -> dict[str, Forcing]:
     """The user's `forcing`; for a forecast, with the names and units of the `fitted` one."""
     sources = named("forcing", given, fitted)
@@ -56,7 +59,7 @@ def read_forcing(
             f"model was fitted with: {', '.join(fitted)}."
         )
     return {
-        name: _read(name, sources[name], dim, (fitted or {}).get(name))
+        name: _read(name, sources[name], field, (fitted or {}).get(name))
         for name in fitted or sources
     }
 
@@ -109,31 +112,31 @@ def check_variation(names: list[str], values: Floats) -> None:
             )
 
 
-def _read(name: str, source: Any, dim: str | None, fitted: Forcing | None) -> Forcing:
-    runs = open_driver("forcing", name, source, dim)
-    first = next(iter(runs.values()))
-    if first.grid.size != 1:
+def _read(name: str, source: Any, field: Selection, fitted: Forcing | None) -> Forcing:
+    record = open_driver("forcing", name, source, field)
+    if record.grid.size != 1:
         raise DataError(
-            f"The forcing {name!r} must be one series, but it has the sizes {first.grid.sizes}. "
+            f"The forcing {name!r} must be one series, but it has the sizes {record.grid.sizes}. "
             "Average or select it, or name the dimension of its runs with runs=."
         )
-    units = first.grid.units
+    units = record.grid.units
     if fitted and units and fitted.units and not same_units(units, fitted.units):
         raise DataError(
             f"The forcing {name!r} is in {units!r}, but the model was fitted to {fitted.units!r}. "
             "Convert it."
         )
-    timed = Timed.of(runs, fitted.clock if fitted and len(first) == 1 else None)
-    values = timed.record.read(np.arange(len(timed.record)))
-    known = History(on_clock(timed.steps), values)
+    is_one_step = len(record) == len(record.labels)
+    record = record.timed(fitted.clock if fitted and is_one_step else None).screened()
+    values = record.read(np.arange(len(record)))
+    known = History(on_clock(record.steps), values)
     series = {
-        timed.labels[run]: known[rows[np.isfinite(values[rows, 0])]]
-        for run, rows in rows_by_run(timed.steps).items()
+        record.labels[run]: known[rows[np.isfinite(values[rows, 0])]]
+        for run, rows in rows_by_run(record.steps).items()
     }
-    forcing = Forcing(units, timed.clock, series, timed.record.sources)
+    forcing = Forcing(units, record.clock, series, record.sources)
     if fitted and not (units and fitted.units):
         _check_size(name, forcing, fitted)
-    return replace(forcing, notes=tuple(f"Forcing {name}: {note}" for note in timed.record.notes))
+    return replace(forcing, notes=tuple(f"Forcing {name}: {note}" for note in record.notes))
 
 
 def _check_size(name: str, scenario: Forcing, fitted: Forcing) -> None:

@@ -6,8 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Ints
-from co2_opinf.drivers.sources import MOMENT, for_run, months_of, named, open_driver
+from co2_opinf.arrays import Flags, Floats, Ints
+from co2_opinf.drivers.sources import (
+    MOMENT,
+    for_run,
+    months_measured,
+    months_seen,
+    named,
+    open_driver,
+)
 from co2_opinf.errors import DataError
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.frame import Frame
@@ -17,8 +24,10 @@ from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.history import History
 from co2_opinf.methods.plausibility import check_units
 from co2_opinf.methods.start import encoded
-from co2_opinf.reading.matrix import Matrix
-from co2_opinf.reading.timed import Timed
+from co2_opinf.passes import Matrix
+from co2_opinf.reading.record import Record
+from co2_opinf.reading.selection import Selection
+from co2_opinf.reading.verdict import Verdict
 
 # A predictor, or another variable of the model, counts by so many of its leading modes.
 PREDICTOR_MODES = 6
@@ -32,6 +41,8 @@ class Predictor:
     ----------
     extremes : (float, float)
         Of its values in training.
+    verdict : Verdict or None
+        On its flags. Without one, newer values are judged by themselves.
     """
 
     frame: Frame
@@ -39,14 +50,14 @@ class Predictor:
     modes: Modes
     extremes: tuple[float, float]
     latent: Mapping[Any, History]
+    verdict: Verdict | None
 
-    def extended(self, name: str, timed: Timed, first: float, last: float) -> "Predictor":
-        """With the states of those steps of `timed` that end between two dates, in months."""
-        ends = months_of(timed.clock, timed.steps)
-        wanted = (2 * ends[:, 1] - ends[:, 0] > first) & (ends[:, 1] <= last + MOMENT)
-        matrix, latent = Matrix(timed.record, timed.steps, self.frame), {}
-        for run, rows in rows_by_run(timed.steps).items():
-            label, rows = timed.labels[run], rows[wanted[rows]]
+    def extended(self, name: str, record: Record, clock: Clock, steps: Ints) -> "Predictor":
+        """With the states of those rows of `record` that bear on the target's `steps`."""
+        wanted = _bears_on(record, clock, steps)
+        matrix, latent = Matrix(record, self.frame), {}
+        for run, rows in rows_by_run(record.steps).items():
+            label, rows = record.labels[run], rows[wanted[rows]]
             known = self.latent.get(label) or self.latent.get(None) or self._nothing
             new = encoded(matrix, rows, self._encode) if rows.size else self._nothing
             if new.steps.size:
@@ -71,7 +82,8 @@ class Predictor:
             known = for_run(self.latent, labels[run], f"predictor {name!r}")
             if known.steps.size == 0:
                 continue
-            own, wanted = months_of(self.frame.clock, known.steps), months_of(clock, steps[rows])
+            own = months_measured(self.frame.clock, known.steps, clock)
+            wanted = months_seen(clock, steps[rows])
             first, last = np.searchsorted(own[:, 1], wanted + MOMENT).T
             begun, ended = own[last - 1].T
             is_held = (first == last) & (last > 0) & (wanted[:, 1] < 2 * ended - begun - MOMENT)
@@ -90,34 +102,38 @@ class Predictor:
 
 
 def open_predictors(
-    given: Any, dim: str | None, fitted: Mapping[str, Predictor] | None = None
-) -> dict[str, Timed | None]:
-    """The user's `predictors`; for a forecast, on the grids and clocks of the `fitted` ones."""
-    opened: dict[str, Timed | None] = {}
+    given: Any, field: Selection, fitted: Mapping[str, Predictor] | None = None
+) -> dict[str, Record | None]:
+    """The user's `predictors`; for a forecast, read as the `fitted` ones were."""
+    opened: dict[str, Record | None] = {}
     for name, source in named("predictors", given, fitted).items():
         if fitted is None:
-            opened[name] = Timed.of(open_driver("predictor", name, source, dim))
+            opened[name] = open_driver("predictor", name, source, field).timed()
         elif source is None:
             opened[name] = None
         else:
-            frame = fitted[name].frame
-            opened[name] = Timed.of(
-                open_driver("predictor", name, source, dim, frame.grid), frame.clock
-            )
+            own = fitted[name]
+            record = open_driver("predictor", name, source, field, own.frame.grid)
+            opened[name] = record.timed(own.frame.clock).screened(own.verdict)
     return opened
 
 
-def known_in(name: str, timed: Timed, clock: Clock, steps: Ints, fewest: int) -> Timed:
+def known_in(name: str, record: Record, clock: Clock, steps: Ints, fewest: int) -> Record:
     """The steps of a predictor that end within the span of the target's `steps`."""
-    span, own = months_of(clock, steps), months_of(timed.clock, timed.steps)
-    inside = (2 * own[:, 1] - own[:, 0] > span.min()) & (own[:, 1] <= span.max() + MOMENT)
+    inside = _bears_on(record, clock, steps)
     if np.count_nonzero(inside) < fewest:
         raise DataError(
-            f"The predictor {name!r}, from {timed.record.label(0)} to {timed.record.label(-1)}, "
+            f"The predictor {name!r}, from {record.label(0)} to {record.label(-1)}, "
             f"has {np.count_nonzero(inside)} steps within training, where {fewest} are needed. "
             "Check its dates, or leave it out."
         )
-    return timed.where(inside)
+    return record.select(inside)
+
+
+def _bears_on(record: Record, clock: Clock, steps: Ints) -> Flags:
+    """Which rows end within the span of the target's `steps`, or still hold when it begins."""
+    span, own = months_seen(clock, steps), months_measured(record.clock, record.steps, clock)
+    return (2 * own[:, 1] - own[:, 0] > span.min()) & (own[:, 1] <= span.max() + MOMENT)
 
 
 def as_predictor(latent: History) -> History:

@@ -1,20 +1,21 @@
 """Opening the named sources of predictors and forcing, and placing them in time."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError, Error, SettingError
+from co2_opinf.field.calendar import INSTANTS
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.grid import Grid
 from co2_opinf.field.steps import on_clock
-from co2_opinf.reading.finding import scanning
-from co2_opinf.reading.opening import variable_names
+from co2_opinf.oco2.scanning import located
+from co2_opinf.opening import open_record
 from co2_opinf.reading.record import Record
 from co2_opinf.reading.selection import Column, Selection
-from co2_opinf.reading.timed import open_by_run
 
 # In months: two dates that differ by less are the same.
 MOMENT = 1e-6
@@ -35,23 +36,22 @@ def named(option: str, given: Any, known: Mapping[str, Any] | None = None) -> di
 
 
 def open_driver(
-    kind: str, name: str, source: Any, dim: str | None, onto: Grid | None = None
-) -> dict[Any, Record]:
-    """A record for each run along `dim`, or one for all runs under the label None.
+    kind: str, name: str, source: Any, field: Selection, onto: Grid | None = None
+) -> Record:
+    """A driver of the `field`, with its runs if it has any.
 
     Of several variables, the one that is called `name` is taken.
     """
+    source, variable = source if isinstance(source, Column) else (source, None)
+    # The field's flags are its own, but the wish that nothing be guessed holds for all.
+    selection = Selection(variable, missing=None if field.finds_flags else np.nan, preferred=name)
     try:
-        source, variable = source if isinstance(source, Column) else (source, None)
-        source = scanning(source)
-        if variable is None and (names := variable_names(source)):
-            known = [own for own in (name, onto and onto.name) if own in names]
-            variable = known[0] if known else names[0] if len(names) == 1 else None
-        selection = Selection(variable)
-        if onto is not None:
-            return open_by_run(source, selection, dim, onto)
-        whole = open_by_run(source, selection, None)
-        return open_by_run(source, selection, dim) if dim in whole[None].grid.dims else whole
+        source = located(source)
+        if onto is None:
+            whole = open_record(source, selection)
+            if field.runs not in whole.grid.dims:
+                return whole
+        return open_record(source, replace(selection, runs=field.runs), onto)
     except Error as error:
         raise type(error)(f"In the {kind} {name!r}: {error}") from None
 
@@ -74,7 +74,32 @@ def months_of(clock: Clock, steps: Ints) -> Floats:
 
     Bare numbers count as years, which matters only beside a series that has dates.
     """
-    bounds, calendar = clock.bounds(on_clock(steps)), clock.calendar
+    return _in_months(clock.bounds(on_clock(steps)), clock)
+
+
+def months_seen(target: Clock, steps: Ints) -> Floats:
+    """Likewise, the time that has newly passed when a forecast starts from each of `steps`.
+
+    Where it is not known for how long a step holds, no more has passed than up to its stamp.
+    """
+    if target.has_known_bounds:
+        return months_of(target, steps)
+    return _in_months(target.stamps(on_clock(steps)[:, None] + np.array([-1, 0])), target)
+
+
+def months_measured(own: Clock, steps: Ints, target: Clock) -> Floats:
+    """Likewise, the time that must have passed before a predictor's `steps` are known.
+
+    Where it is not known for how long a step holds, it may hold up to the next stamp. But a record
+    with the `target`'s step is taken to be stamped as that is.
+    """
+    is_alike = not target.has_known_bounds and np.isclose(own.step_length, target.step_length, 0.02)
+    is_done = own.has_known_bounds or is_alike or (own.calendar and own.calendar.holds == INSTANTS)
+    return months_seen(own, steps + (not is_done))
+
+
+def _in_months(bounds: Floats, clock: Clock) -> Floats:
+    calendar = clock.calendar
     if calendar is None:
         return 12 * bounds
     months = calendar.month_numbers(bounds.ravel())

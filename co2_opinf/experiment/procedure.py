@@ -23,10 +23,9 @@ from co2_opinf.methods.history import History
 from co2_opinf.methods.references import fit_plain_mean
 from co2_opinf.methods.survey import check_length
 from co2_opinf.oco2.published import default_train_count
+from co2_opinf.opening import Source
 from co2_opinf.parallel import side_by_side
-from co2_opinf.passes import Tally
-from co2_opinf.reading.matrix import Matrix
-from co2_opinf.reading.opening import Source
+from co2_opinf.passes import Matrix, Tally
 from co2_opinf.training import Training
 from co2_opinf.training import train as train_methods
 from co2_opinf.verification.comparison import PLAIN_MEAN
@@ -66,7 +65,7 @@ def carry_out(
         raise SettingError(
             "Only the method 'anomaly' uses predictors. Run it too, or leave them out."
         )
-    inputs = inputs.staged(progress).without_padding()
+    inputs = inputs.prepared(cuts[0], progress).without_padding()
     steps = np.unique(np.concatenate([own.steps for own in inputs.fields.values()]))
     training = train_methods(inputs.until(cuts[0]), first_methods, progress)
     forcing = _test_forcing(inputs, training, steps)
@@ -219,16 +218,16 @@ def _test_forcing(inputs: Inputs, training: Training, steps: Ints) -> History | 
 
 def _test_matrix(inputs: Inputs, training: Training, name: str, cut: int) -> Matrix:
     """The rows after `cut` of the runs that were trained on."""
-    timed, survey = inputs.fields[name], training.surveys[name]
-    test = timed.where(
-        (on_clock(timed.steps) > cut) & np.isin(run_of(timed.steps), run_of(survey.matrix.steps))
+    record, survey = inputs.fields[name], training.surveys[name]
+    test = record.select(
+        (on_clock(record.steps) > cut) & np.isin(run_of(record.steps), run_of(survey.matrix.steps))
     )
-    if len(test.steps) == 0:
+    if len(test) == 0:
         raise SettingError(
             f"No run of {name or 'the field'} has data both before and after the end of "
             "training. Change train."
         )
-    return Matrix(test.record, test.steps, survey.frame)
+    return Matrix(test, survey.frame)
 
 
 def _forecasts(

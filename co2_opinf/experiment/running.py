@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from co2_opinf.oco2.scanning import located
 from co2_opinf.parallel import load
-from co2_opinf.reading.finding import scanning
+from co2_opinf.reading.finding import without_secrets
 from co2_opinf.reading.selection import Column
 
 if TYPE_CHECKING:
     from co2_opinf.experiment.result import Result
-    from co2_opinf.reading.opening import Source
+    from co2_opinf.opening import Source
 
 
 def run_experiment(
@@ -28,6 +29,8 @@ def run_experiment(
     time: str | None = None,
     missing: object = None,
     period: float | None = None,
+    label: str | None = None,
+    units: str | None = None,
     predictors: Mapping[str, Any] | None = None,
     forcing: Mapping[str, Any] | None = None,
     runs: str | None = None,
@@ -76,7 +79,7 @@ def run_experiment(
     variable = variable if isinstance(variable, str) else _listed(variable)
     options = dict(locals())
     del options["source"], options["progress"]
-    files = scanning(source)
+    files = located(source)
     procedure = load("co2_opinf.experiment.procedure")
     return procedure.carry_out(files, _command(source, options), progress=progress, **options)
 
@@ -104,14 +107,14 @@ def _command(source: Any, options: dict[str, Any]) -> str:
     ):
         shown = [f"{k}={'{...}' if k in objects else repr(v)}" for k, v in given.items()]
         return f"co2_opinf.run_experiment({', '.join(['field', *shown])})"
-    words = ["co2-opinf", "run", *map(str, paths)]
+    words = ["co2-opinf", "run", *map(without_secrets, paths)]
     settings = given.pop("settings", {})
     for method, own in settings.items() if isinstance(settings, Mapping) else ():
         for name, value in own.items() if isinstance(own, Mapping) else ():
             words += ["--set", f"{method}.{name}={value}"] if value is not None else []
     for name, value in given.items():
         if name in objects:
-            values = [f"{key}={own}" for key, own in value.items()]
+            values = [f"{key}={without_secrets(own)}" for key, own in value.items()]
         else:
             values = _listed(value) or []
             values = (

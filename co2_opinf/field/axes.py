@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from cf_xarray.criteria import coordinate_criteria
 
-from co2_opinf.field.written_dates import date_part, looks_like_date
+from co2_opinf.field.written_dates import date_part, is_water_year, looks_like_date
 
 # Where a Dataset that we made keeps sentences about what was reinterpreted on the way.
 NOTES_ATTRIBUTE = "co2_opinf_notes"
@@ -20,8 +20,9 @@ _ORDINARY_NAMES = {
     "longitude": r"(nav_|x|t)?lon(g|gitude)?s?(_\w+)?",
 }
 _TIME_WORDS = re.compile(
-    r"(date|time|date.?time|time.?stamp|datum)(.?(utc|gmt|local)| ?[(\[].*)?|year.?month"
-    r"|yyyymm(dd)?|dec(imal)?.?(date|year|time)|(date|year|time).?dec(imal)?|decimal",
+    r"(date|time|date.?time|time.?stamp|datum)(.?(utc|gmt|local|start|end)| ?[(\[].*)?|year.?month"
+    r"|yyyymm(dd)?|dec(imal)?.?(date|year|time)|(date|year|time).?dec(imal)?|decimal"
+    r"|hhmm(ss)?|time of day",
     re.IGNORECASE,
 )
 _ALSO_QUANTITIES = re.compile(r"t|mm|mn|dd|hh|(month|day|hour|minute|second|step)s", re.I)
@@ -177,7 +178,8 @@ def is_time_name(name: Hashable) -> bool:
 
 def is_only_time_name(name: Hashable) -> bool:
     """Whether `name` says when, and is not also one for a temperature, a count or a length."""
-    return bool(is_time_name(name) or date_part(name)) and not _ALSO_QUANTITIES.fullmatch(str(name))
+    is_named = is_time_name(name) or date_part(name) or is_water_year(name)
+    return bool(is_named) and not _ALSO_QUANTITIES.fullmatch(str(name))
 
 
 def is_place_name(name: Hashable) -> bool:

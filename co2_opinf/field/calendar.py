@@ -12,6 +12,7 @@ from co2_opinf.arrays import Floats, Ints
 
 DAY = 86_400
 EPOCH = "seconds since 1970-01-01"
+INSTANTS, INTERVALS = "instants", "intervals"
 
 _GREGORIAN = ("standard", "proleptic_gregorian")
 _YEAR_DAYS = {"360_day": 360, "noleap": 365, "all_leap": 366, "julian": 365.25}
@@ -38,6 +39,9 @@ class Calendar:
         If set, stamps are in UTC, and days and hours are counted in this time zone.
     in_years : bool
         The source counts in years, so users may do so too.
+    holds : str or None
+        `INSTANTS` if values hold only at their stamps. `INTERVALS` if they hold for the whole of
+        `Clock.bounds` although the source has none. None if that is not said.
     """
 
     name: str
@@ -45,6 +49,7 @@ class Calendar:
     interval: tuple[float, ...] | None = field(default=None, hash=False)
     zone: str | None = None
     in_years: bool = False
+    holds: str | None = None
 
     @property
     def year(self) -> float:

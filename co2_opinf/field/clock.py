@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from co2_opinf.arrays import Flags, Floats, Ints
 from co2_opinf.dates import parse_date
 from co2_opinf.errors import DataError, SettingError
-from co2_opinf.field.calendar import DAY, Calendar, label_of
+from co2_opinf.field.calendar import DAY, INSTANTS, Calendar, label_of
 from co2_opinf.field.decoding import year_stamps
-from co2_opinf.field.intervals import step_bounds
+from co2_opinf.field.intervals import has_known_bounds, step_bounds
 
 _ALL_MONTHS = tuple(range(12))
 # A stray date lies further from the others than this many steps, and this share of their span.
@@ -112,6 +112,11 @@ class Clock:
         month, day or part of a day that holds its stamp; any other step begins at its stamp.
         """
         return step_bounds(self, np.asarray(steps))
+
+    @property
+    def has_known_bounds(self) -> bool:
+        """Whether the source says, or its stamps plainly show, that values hold for `bounds`."""
+        return has_known_bounds(self)
 
     def times(self, stamps: Floats) -> NDArray[Any]:
         """This clock's `stamps` as the values of a time coordinate."""
@@ -220,12 +225,12 @@ class Clock:
         if self.step_length >= DAY and not self.calendar.zone:
             stamps = calendar.local(stamps)
         near = self._nearest(stamps)
-        if calendar.stamps_ends and self.calendar.interval is None:
+        if calendar.stamps_ends and _may_be_ends(self.calendar):
             # Fitted without the bounds, this clock may be on the ends that these stamps have left.
             ends = stamps + np.diff(calendar.interval or ())[1] / 2
             if self._are_near(ends, self.stamps(self._nearest(ends))):
                 return self._nearest(ends)
-        if self.calendar.stamps_ends and calendar.interval is None:
+        if self.calendar.stamps_ends and _may_be_ends(calendar):
             # These stamps have lost their bounds, and may be on the ends as those of the fit were.
             ended = self._nearest(stamps - np.diff(self.calendar.interval or ())[1] / 2)
             if self._are_near(stamps, self.bounds(ended)[:, 1]):
@@ -244,6 +249,11 @@ class Clock:
 
     def _are_near(self, stamps: Floats, others: Floats) -> bool:
         return bool(np.median(np.abs(stamps - others)) < self.step_length / 8)
+
+
+def _may_be_ends(calendar: Calendar) -> bool:
+    """Whether its stamps may be the ends of another record's steps, as an hour's rain has."""
+    return calendar.interval is None or calendar.holds == INSTANTS
 
 
 def refuse_strays(stamps: Floats, calendar: Calendar | None) -> None:

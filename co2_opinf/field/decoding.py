@@ -1,6 +1,7 @@
 """From a time coordinate, in whatever form it is written, to stamps and their calendar."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from co2_opinf.arrays import Floats
 from co2_opinf.errors import DataError
 from co2_opinf.field.axes import bounds_names, linked_names
-from co2_opinf.field.calendar import DAY, EPOCH, Calendar, label_of
+from co2_opinf.field.calendar import DAY, EPOCH, INSTANTS, Calendar, label_of
 from co2_opinf.field.written_dates import DateError, are_years, read_dates
 
 _ALIASES = {"360": "360_day", "365": "noleap", "366": "all_leap", "gregorian": "standard"}
@@ -25,6 +26,9 @@ _YEARS_OF_OUR_ERA = re.compile(
     re.IGNORECASE,
 )
 _NUMPY_CALENDAR = "proleptic_gregorian"
+# pandas stamps these on their first day, and those on their last.
+_STAMPED_FIRST = (pd.offsets.QuarterBegin, pd.offsets.YearBegin)
+_STAMPED_LAST = (pd.offsets.Week, pd.offsets.QuarterEnd, pd.offsets.YearEnd)
 
 
 class Stamps(NamedTuple):
@@ -35,18 +39,14 @@ class Stamps(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def read_stamps(time: xr.DataArray, label: str) -> tuple[Floats, Calendar | None]:
-    """A time coordinate that stands alone."""
-    return read_time(str(time.name), time.variable, xr.Dataset(), label)[:2]
-
-
 def read_time(
-    name: str, time: xr.Variable, dataset: xr.Dataset, label: str, has_period: bool = False
+    array: xr.DataArray, axis: Hashable, dataset: xr.Dataset, label: str, period: float | None
 ) -> Stamps:
-    """The stamps of the axis `time`, each within the time bounds that `dataset` gives it.
+    """The stamps of `array` along `axis`, with what `dataset` says of the time that each holds for.
 
-    If the user gave a period, an axis whose epoch cannot be read counts as bare numbers.
+    If the user gave a `period`, an axis whose epoch cannot be read counts as bare numbers.
     """
+    name, time, has_period = str(axis), array[axis].variable, period is not None
     values = _values(time)
     if values.size == 0:
         raise DataError(f"{label} has no time steps.")
@@ -73,10 +73,16 @@ def read_time(
             and bounds.size == 2 * values.size
             and set(time.dims) < set(bounds.dims)
         ):
-            return _within_bounds(stamps, name, time, bounds.transpose(*time.dims, ...))
+            edges = _edges(name, time, bounds.transpose(*time.dims, ...), stamps.calendar)
+            return _within_bounds(stamps, edges)
+    methods = str(array.attrs.get("cell_methods"))
+    is_instant = re.search(rf"\b(time|{re.escape(name)}):(\s*\w+:)*\s*point\s*$", methods)
+    if not is_instant and (edges := _edges_by_frequency(time, stamps.values)) is not None:
+        return _within_bounds(stamps, edges)
     # A DataArray names its bounds but cannot hold them.
     interval = None if linked_names(time, "bounds") else ()
-    return stamps._replace(calendar=replace(stamps.calendar, interval=interval))
+    holds = INSTANTS if is_instant else None
+    return stamps._replace(calendar=replace(stamps.calendar, interval=interval, holds=holds))
 
 
 def year_stamps(years: Floats, calendar: Calendar) -> Floats:
@@ -111,11 +117,10 @@ def _has_unset(values: NDArray[Any] | pd.Index) -> bool:
     return bool(is_huge or pd.isna(values).any())
 
 
-def _within_bounds(stamps: Stamps, name: str, time: xr.Variable, bounds: xr.Variable) -> Stamps:
+def _within_bounds(stamps: Stamps, edges: Floats | None) -> Stamps:
     """Note a typical interval in the calendar, and move stamps off the ends of theirs."""
     values, calendar, notes = stamps
     assert calendar is not None
-    edges = _edges(name, time, bounds, calendar)
     if edges is not None:
         lower, upper = edges.T
         widths = upper - lower
@@ -135,6 +140,20 @@ def _within_bounds(stamps: Stamps, name: str, time: xr.Variable, bounds: xr.Vari
         note = "Steps stamped at the end of their time bounds are now stamped in the middle."
         values, notes = np.where(at_end, middles, values), (*notes, note)
     return Stamps(values, replace(calendar, interval=interval), notes)
+
+
+def _edges_by_frequency(time: xr.Variable, stamps: Floats) -> Floats | None:
+    """(steps, 2) time bounds of the weeks, quarters or years that a pandas index counts in.
+
+    Any other frequency, such as 6h, does not say whether a step lies before or after its stamp.
+    """
+    step = getattr(time.to_index(), "freq", None) if time.dtype.kind == "M" else None
+    if step is None or step.n != 1 or not isinstance(step, (*_STAMPED_FIRST, *_STAMPED_LAST)):
+        return None
+    days = pd.DatetimeIndex((stamps // DAY).astype(np.int64).astype("M8[D]"))
+    is_last = isinstance(step, _STAMPED_LAST)
+    edges = np.column_stack([days - step, days] if is_last else [days, days + step])
+    return edges.astype("M8[s]").astype(float) + DAY * is_last
 
 
 def _edges(name: str, time: xr.Variable, bounds: xr.Variable, calendar: Calendar) -> Floats | None:

@@ -26,6 +26,9 @@ from co2_opinf.field.units import same_units
 from co2_opinf.field.written_dates import date_part
 from co2_opinf.writing import SYNTHETIC_ATTRIBUTE
 
+# What the user said when opening a field travels with it in these: its label, and `missing=nan`.
+LABEL_ATTRIBUTE, NO_OTHER_FLAGS_ATTRIBUTE = "co2_opinf_label", "co2_opinf_no_other_flags"
+
 # opinf divides by the weights, so no cell may have none.
 _LEAST_WEIGHT = 1e-9
 # Single values that say when or which run, and may differ on one grid; a level or place may not.
@@ -36,7 +39,7 @@ _TIME_ATTRIBUTES = ("standard_name", "long_name", "axis", "units", MADE_OF_ATTRI
 # These describe the input's values or storage. On a forecast they would be false, or mask it.
 _STALE_ATTRIBUTES = re.compile(
     "_.*|missing_value|scale_factor|add_offset|(valid|actual)_(range|min|max)|coordinates"
-    "|ancillary_variables|formula_terms"
+    f"|ancillary_variables|formula_terms|{NO_OTHER_FLAGS_ATTRIBUTE}"
 )
 
 
@@ -123,7 +126,8 @@ class Grid:
     @property
     def label(self) -> str:
         """Name and units."""
-        return printable((self.name or "field") + (f" ({self.units})" if self.units else ""))
+        name = str(self.attrs.get(LABEL_ATTRIBUTE) or self.name or "field")
+        return printable(name + (f" ({self.units})" if self.units else ""))
 
     @property
     def is_synthetic(self) -> bool:

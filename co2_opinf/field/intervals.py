@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.calendar import DAY, Calendar
+from co2_opinf.field.calendar import DAY, INTERVALS, Calendar
 
 if TYPE_CHECKING:
     from co2_opinf.field.clock import Clock
 
 # A stamp or bound this near the turn of a month belongs to that turn.
 _NEAR_TURN = 4 * DAY
+# The first, middle and last days of a year, as MMDD.
+_MARKS_OF_A_YEAR = (101, 701, 702, 1230, 1231)
 
 
 def step_bounds(clock: "Clock", steps: Ints) -> Floats:
@@ -24,8 +26,7 @@ def step_bounds(clock: "Clock", steps: Ints) -> Floats:
         return start + clock.step * (steps[:, None] + np.arange(2.0))
     if clock.slot_months:
         return np.column_stack([_slot_starts(clock, calendar, steps + i) for i in (0, 1)])
-    months = clock.step_length / (calendar.year / 12)
-    is_monthly = bool(clock.month_offsets) or abs(months - round(months)) < 1e-3 * months
+    months, is_monthly = _in_months(clock, calendar)
     if calendar.interval and not (is_monthly and _are_stamps_of_months(clock, calendar)):
         _, lower, upper = calendar.interval
         ahead = steps - _step_within(clock, lower, upper)
@@ -41,6 +42,25 @@ def step_bounds(clock: "Clock", steps: Ints) -> Floats:
     unit = min(clock.step, DAY)
     start = clock.origin // unit * unit if DAY % unit == clock.step % unit == 0 else clock.origin
     return start + clock.step * edges
+
+
+def has_known_bounds(clock: "Clock") -> bool:
+    """See `Clock.has_known_bounds`. Stamps can plainly mark a day, a month or a calendar year."""
+    calendar = clock.calendar
+    if calendar is None or calendar.interval or calendar.holds:
+        return calendar is None or calendar.holds in (None, INTERVALS)
+    months, is_monthly = _in_months(clock, calendar)
+    if is_monthly and round(months) == 12:
+        return (
+            int(calendar.day_numbers(clock.stamps(np.array([0])))[0]) % 10_000 in _MARKS_OF_A_YEAR
+        )
+    return clock.step_length == DAY or (is_monthly and round(months) == 1)
+
+
+def _in_months(clock: "Clock", calendar: Calendar) -> tuple[float, bool]:
+    """The length of a step in months, and whether it is a whole number of them."""
+    months = clock.step_length / (calendar.year / 12)
+    return months, bool(clock.month_offsets) or abs(months - round(months)) < 1e-3 * months
 
 
 def _are_stamps_of_months(clock: "Clock", calendar: Calendar) -> bool:

@@ -6,6 +6,10 @@ from typing import NamedTuple
 from co2_opinf.field.grid import Grid
 from co2_opinf.field.units import usual_spelling
 
+ZERO_CELSIUS = 273.15
+# Where the Earth's temperatures lie.
+KELVIN, CELSIUS = (150.0, 350.0), (-100.0, 70.0)
+
 # Each is matched against whole words, which are in lower case with single spaces between them.
 _SIGNED = (
     r"anom(aly|alies|s)?|departures?|changes?|diff(erences?)?|tendency|minus|log(10|arithm)?|ln"

@@ -4,6 +4,8 @@ Independent runs share one clock. Their steps are numbered far apart, so that wh
 gap also stops at the end of a run.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from co2_opinf.arrays import Ints
@@ -70,3 +72,9 @@ def span_of(steps: Ints) -> int:
 def as_slice(rows: Ints) -> slice | Ints:
     """Consecutive rows as a slice, which every kind of storage reads fastest."""
     return slice(int(rows[0]), int(rows[-1]) + 1) if (np.diff(rows) == 1).all() else rows
+
+
+def stretches_of(owners: Ints) -> list[tuple[int, int, int]]:
+    """Each stretch of equal `owners`, which are not negative: the owner, its start and its stop."""
+    edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
+    return [(int(owners[start]), start, stop) for start, stop in pairwise(edges)]

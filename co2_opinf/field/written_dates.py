@@ -14,7 +14,7 @@ MONTH_NAMES = (
     *("october", "november", "december"),
 )
 _DATE_PARTS = {
-    "year": "years?|yr|yyyy",
+    "year": "years?|yr|yy(yy)?",
     "month": "months?|mon?|mm|mn",
     "day": "days?|dy|dd",
     "day of year": "doy|day.?of.?year",
@@ -23,8 +23,10 @@ _DATE_PARTS = {
     "second": "seconds?",
 }
 _PART_SECONDS = {"hour": (3600, 24), "minute": (60, 59), "second": (1, 59)}
+_INITIALS = "DJFMAMJJASONDJ"
 _OFFSET = re.compile(r"(?<=:\d\d)(\.\d+)?\s*(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$")
 _BEFORE_HOUR = re.compile(r"[ T_](?=\d\d?:\d\d)")
+_MIDNIGHT = re.compile(r"24:00(:00)?")
 _DIGITS = re.compile(r"(1[5-9]|2[0-4])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}")
 _DAY_FIRST, _MONTH_FIRST = "%d %m %Y", "%m %d %Y"
 _FORMATS = (
@@ -65,6 +67,20 @@ def month_of(name: object) -> int | None:
     start = str(name).strip(" .").lower()
     found = (number for number, month in enumerate(MONTH_NAMES, 1) if month.startswith(start))
     return next(found, None) if len(start) >= 3 else None
+
+
+def middle_month(name: object) -> int | None:
+    """The number, from 1, of the month in the middle of a season such as DJF."""
+    season = str(name).strip().upper()
+    return _INITIALS.find(season) + 1 or None if len(season) == 3 else None
+
+
+def is_water_year(name: object) -> bool:
+    return re.fullmatch(r"wy|(water|hydro\w*).?(year|yr)", str(name).strip().lower()) is not None
+
+
+def is_time_of_day(text: object) -> bool:
+    return re.match(r"\d\d?:\d\d", str(text).strip()) is not None
 
 
 def are_years(values: NDArray[Any]) -> bool:
@@ -164,9 +180,9 @@ def _from_text(text: list[str]) -> Dates:
     halves = [_BEFORE_HOUR.split(each, maxsplit=1) for each in text]
     day_of, days = pd.factorize(np.array([half[0] for half in halves], object))
     hour_of, hours = pd.factorize(np.array(["".join(half[1:]) for half in halves], object))
-    clock = pd.to_datetime(
-        [f"1970-01-01 {hour}" for hour in hours], format="mixed", errors="coerce", utc=True
-    ).tz_convert(None)
+    # 24:00 is the end of its day.
+    times = ["1970-01-02" if _MIDNIGHT.fullmatch(hour) else f"1970-01-01 {hour}" for hour in hours]
+    clock = pd.to_datetime(times, format="mixed", errors="coerce", utc=True).tz_convert(None)
     _require_dates(clock.isna()[hour_of], text)
     words = [_words(day) for day in days]
     readings = {form: pd.to_datetime(words, format=form, errors="coerce") for form in _FORMATS}

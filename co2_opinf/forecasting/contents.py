@@ -22,6 +22,7 @@ from co2_opinf.methods.distribution import Distribution
 from co2_opinf.methods.forecaster import Forecaster, Start
 from co2_opinf.methods.history import Drivers, History
 from co2_opinf.reading.selection import Selection
+from co2_opinf.reading.verdict import Verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,8 @@ class Variable:
         Each cell's mean and cycle in training.
     starts : dict of Start
         The end of training, by the label of each run; without runs, under None.
+    verdict : Verdict or None
+        On its flags. Without one, a newer record is judged by itself.
     """
 
     frame: Frame
@@ -45,6 +48,7 @@ class Variable:
     bounds: Bounds
     climatology: Baseline | None
     starts: Mapping[Any, Start]
+    verdict: Verdict | None = None
 
     def distribution(
         self,

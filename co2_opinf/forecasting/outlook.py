@@ -11,7 +11,6 @@ from co2_opinf.arrays import Ints
 from co2_opinf.checks import whole_number
 from co2_opinf.drivers.forcing import Forcing, forcing_history, read_forcing
 from co2_opinf.drivers.predictors import Predictor, open_predictors
-from co2_opinf.drivers.sources import months_of
 from co2_opinf.errors import DataError, SettingError
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.output import ABOUT, About
@@ -22,11 +21,10 @@ from co2_opinf.forecasting.regions import Region
 from co2_opinf.methods.forecaster import Start
 from co2_opinf.methods.plausibility import check_units
 from co2_opinf.methods.start import renewed
-from co2_opinf.reading.finding import scanning
-from co2_opinf.reading.matrix import Matrix
-from co2_opinf.reading.opening import Source
+from co2_opinf.oco2.scanning import located
+from co2_opinf.opening import Source, open_record
+from co2_opinf.passes import Matrix
 from co2_opinf.reading.selection import Selection
-from co2_opinf.reading.timed import open_by_run
 
 MAX_STEPS = 1_000_000
 
@@ -67,7 +65,7 @@ class Outlook:
         missing: object = None,
     ) -> "Outlook":
         """From the options of `Model.forecast`."""
-        given: dict[str, Any] = {"time": time, "missing": missing}
+        given: dict[str, Any] = {"time": time, "missing": missing, "runs": contents.runs}
         selection = replace(contents.selection, **{k: v for k, v in given.items() if v is not None})
         records: dict[Any, dict[str, Matrix]] = (
             {} if initial is None else _open_initial(contents, initial, selection)
@@ -76,7 +74,7 @@ class Outlook:
             label: {name: own.starts[label] for name, own in contents.variables.items()}
             for label in contents.first.starts
         }
-        scenario = {} if forcing is None else read_forcing(forcing, contents.runs, contents.forcing)
+        scenario = {} if forcing is None else read_forcing(forcing, selection, contents.forcing)
         labels = [[*each.series] for each in scenario.values() if len(each.series) > 1]
         if labels and [*starts] == [None]:
             starts = dict.fromkeys(labels[0], starts[None])
@@ -84,19 +82,16 @@ class Outlook:
         origins = np.array([start.origin for own in starts.values() for start in own.values()])
         known, opened = (
             dict(contents.predictors),
-            open_predictors(predictors, contents.runs, contents.predictors),
+            open_predictors(predictors, selection, contents.predictors),
         )
-        if opened:
-            dates = months_of(contents.clock, np.array([origins.min() - _LEAD_IN, origins.max()]))
-            for name, timed in opened.items():
-                own = known[name]
-                known[name] = (
-                    own.extended(name, timed, dates[0, 0], dates[1, 1])
-                    if timed
-                    else own.forgotten()
-                )
+        span = np.array([origins.min() - _LEAD_IN, origins.max()])
+        for name, record in opened.items():
+            own = known[name]
+            known[name] = (
+                own.extended(name, record, contents.clock, span) if record else own.forgotten()
+            )
         read: list[Any] = [matrix.record for own in records.values() for matrix in own.values()]
-        read += [*(timed.record for timed in opened.values() if timed), *scenario.values()]
+        read += [*filter(None, opened.values()), *scenario.values()]
         return cls(
             contents,
             starts,
@@ -161,6 +156,9 @@ class Outlook:
         forecast = xr.Dataset(arrays) if contents.is_dataset else arrays[name]
         periods = next(iter(answers.values()))[name].periods
         notes = self.notes + self._missing_predictors()
+        every = [answer for own in answers.values() for answer in own.values()]
+        if any(each.distribution.bounds != each.variable.bounds for each in every):
+            notes += ("The start or the scenario lies beyond a found bound, which was lifted.",)
         if periods.begun.size:
             first = contents.clock.label(periods.begun[0])
             notes += (f"The first {question.mean_over}'s mean includes the record from {first}.",)
@@ -227,13 +225,13 @@ def _open_initial(
     contents: Contents, initial: Source, selection: Selection
 ) -> dict[Any, dict[str, Matrix]]:
     records: dict[Any, dict[str, Matrix]] = {}
-    initial = scanning(initial)
+    initial = located(initial)
     for name, variable in contents.variables.items():
         frame = variable.frame
         own = replace(selection, variable=name if len(contents.variables) > 1 else None)
-        for label, record in open_by_run(initial, own, contents.runs, frame.grid).items():
-            steps = frame.clock.locate(record.stamps, record.calendar)
-            records.setdefault(label, {})[name] = Matrix(record, steps, frame)
+        record = open_record(initial, own, frame.grid).timed(frame.clock)
+        for label, run in record.screened(variable.verdict).by_run().items():
+            records.setdefault(label, {})[name] = Matrix(run, frame)
     if len(contents.variables) > 1 and isinstance(initial, xr.DataArray):
         raise DataError(f"initial must be a Dataset with {', '.join(contents.variables)}.")
     return records

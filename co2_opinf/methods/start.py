@@ -9,8 +9,7 @@ from co2_opinf.errors import DataError
 from co2_opinf.field.steps import rows_at
 from co2_opinf.methods.forecaster import Forecaster, Start
 from co2_opinf.methods.history import History
-from co2_opinf.passes import Block
-from co2_opinf.reading.matrix import Matrix
+from co2_opinf.passes import Block, Matrix
 
 Encoder = Callable[[Ints, Floats], Floats]
 

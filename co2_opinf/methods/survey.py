@@ -16,8 +16,7 @@ from co2_opinf.methods.design import MAX_HARMONICS, Design
 from co2_opinf.methods.history import History
 from co2_opinf.methods.regression import Regression, tally_gappy_grams
 from co2_opinf.opinf_parts.subspace import accumulate, orthonormal_rows
-from co2_opinf.passes import Block, Tally, run_pass
-from co2_opinf.reading.matrix import Matrix
+from co2_opinf.passes import Block, Matrix, Tally, run_pass
 from co2_opinf.reading.record import Record
 
 MIN_STEPS = 8
@@ -139,14 +138,15 @@ def check_length(steps: int) -> None:
         )
 
 
-def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> Survey:
-    """Survey the training `record`, whose rows are at `steps` of `clock`."""
+def survey(record: Record, progress: bool | None) -> Survey:
+    """Survey the training `record`."""
+    steps, clock = record.steps, record.clock
     check_length(len(record))
     probe_rows = evenly_spaced(len(record), _PROBES)
     frame, probes = _frame_around(
         record.read(probe_rows), record, clock.in_season_of(np.unique(on_clock(steps)))
     )
-    matrix, design = Matrix(record, steps, frame), Design.shown_by(steps, clock.cycles)
+    matrix, design = Matrix(record, frame), Design.shown_by(steps, clock.cycles)
     seen = np.count_nonzero(~np.isnan(probes), axis=0)
     sample_size = int(np.clip(_SAMPLE_VALUES // len(record), *_SAMPLE_CELLS))
     sampled, shares = frame.sample(sample_size, np.flatnonzero(~_is_sparse(seen)))
@@ -174,8 +174,7 @@ def survey(record: Record, steps: Ints, clock: Clock, progress: bool | None) -> 
         )
         gappy_grams, filled = gaps["grams"], gaps["filled"]
     if not filled.all():
-        rows = np.flatnonzero(filled)
-        return survey(record.select(rows), steps[rows], clock, progress)
+        return survey(record.select(filled), progress)
 
     def narrowed(values: Floats) -> Floats:
         return values if kept.size == frame.cells.size else values.take(kept, axis=-1)

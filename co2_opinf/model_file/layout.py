@@ -1,4 +1,4 @@
-"""Version 2 of the model file: the name under which each part of a model is stored.
+"""Version 3 of the model file: the name under which each part of a model is stored.
 
 Each table maps a stored name to what it holds. ``"name=attribute"`` stores an attribute under
 another name, so the code can be renamed while the format stays. The kinds are:
@@ -32,6 +32,7 @@ from co2_opinf.methods.memory import Memory
 from co2_opinf.methods.paper.forecaster import Paper
 from co2_opinf.methods.references import Drift, Persistence, Regressed, Scaling
 from co2_opinf.reading.selection import Selection
+from co2_opinf.reading.verdict import Verdict
 
 PLAIN, KEY = None, object()
 # Kinds with an encoding of their own: netCDF attributes, a grid's coordinates, a NumPy type.
@@ -70,7 +71,12 @@ TABLES: dict[type, dict[str, Any]] = {
         "bounds": Bounds,
         "climatology": Baseline,
         "start=starts": {KEY: Start},
+        "verdict": Verdict,
     },
+    Verdict: _plain(
+        "low middle high is_varied floor ceiling flags doubtful doubts_blank other_scale"
+    )
+    | {"zero_cells": "zero_cell"},
     Frame: {
         "grid": Grid,
         "clock": Clock,
@@ -86,7 +92,7 @@ TABLES: dict[type, dict[str, Any]] = {
         "times_of_day weekdays in_years"
     )
     | {"calendar": Calendar},
-    Calendar: _plain("name as_cftime interval zone in_years"),
+    Calendar: _plain("name as_cftime interval zone in_years holds"),
     Bounds: _plain("low high"),
     Start: {"history": History, "snapshots": "offset cell", "end": PLAIN},
     History: {"steps": "step", "values": "step mode"},
@@ -100,6 +106,7 @@ TABLES: dict[type, dict[str, Any]] = {
         "pod=modes": Modes,
         "range=extremes": PLAIN,
         "latent": {KEY: History},
+        "verdict": Verdict,
     },
     Forcing: _plain("units sources notes") | {"clock": Clock, "series": {KEY: History}},
     Persistence: {"last_seen": "cell"},

@@ -13,13 +13,13 @@ from co2_opinf.errors import DataError, ModelFileError, OutputError, SettingErro
 from co2_opinf.field.output import file_attributes, write_dataset
 from co2_opinf.forecasting.contents import Contents
 from co2_opinf.marks import netcdf_attributes
-from co2_opinf.model_file import version1
+from co2_opinf.model_file import version1, version2
 from co2_opinf.model_file.encoding import PREFIX, Encoder, restored
 from co2_opinf.model_file.layout import FORECASTERS
 from co2_opinf.reading.files import reading
 from co2_opinf.writing import Destination
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _VERSION, _DESCRIPTION, _CHECKSUM = "format_version", "model_description", "model_checksum"
 # A variable without a value, whose attributes say what the model is of.
@@ -53,7 +53,7 @@ def read(path: Destination) -> Contents:
         raise ModelFileError(f"There is no model file {file}. Make one with fit.")
     try:
         with (
-            reading(str(file)),
+            reading(str(file), Exception),
             xr.open_dataset(file, engine="netcdf4", decode_cf=False) as dataset,
         ):
             version = _version(dataset, file)
@@ -66,6 +66,8 @@ def read(path: Destination) -> Contents:
             raise ValueError("checksum")
         if version == 1:
             return version1.migrated(described, dataset)
+        if version == 2:
+            described = version2.migrated(described)
         return restored(described, Contents, arrays)
     except (DataError, KeyError, ValueError, TypeError):
         raise ModelFileError(

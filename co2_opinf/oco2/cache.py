@@ -6,9 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import pooch
 
 from co2_opinf.dates import parse_date
 from co2_opinf.errors import Error, SettingError
@@ -17,41 +14,12 @@ from co2_opinf.oco2.earthdata import archive_url
 from co2_opinf.oco2.fetching import download, remove_leftovers
 from co2_opinf.oco2.granules import PAPER_END, PAPER_START, Granule, granule_name
 from co2_opinf.oco2.integrity import sound_granules
-from co2_opinf.oco2.scanning import FILES_PER_HELPER, Scan
+from co2_opinf.oco2.scanning import FILES_PER_HELPER, Granules
 from co2_opinf.parallel import InHelpers
 from co2_opinf.progress import announce
-from co2_opinf.reading.finding import Files
-
-if TYPE_CHECKING:
-    import xarray as xr
+from co2_opinf.reading.downloads import cache_folder
 
 RECORD_START, RECORD_END = datetime(2015, 1, 1), datetime(2022, 2, 28)
-
-
-def cache_folder() -> Path:
-    """Where granules are kept: ``CO2_OPINF_CACHE``, or else the system's folder for caches."""
-    chosen = os.environ.get("CO2_OPINF_CACHE", "").strip()
-    return Path(chosen or pooch.os_cache("co2_opinf")).expanduser().absolute()
-
-
-def load_oco2(
-    start: object = None, end: object = None, *, progress: bool | None = None
-) -> "xr.DataArray":
-    """NASA's OCO-2 GEOS daily XCO2 in ppm, downloaded into the cache as far as it is not there.
-
-    Parameters
-    ----------
-    start, end : str
-        First and last month or day. By default, the paper's 2,495 days (8.4 GB).
-
-    Raises
-    ------
-    co2_opinf.Error
-        If the login or the download fails, or the dates lie outside the record.
-    """
-    from co2_opinf.reading.opening import open_field
-
-    return open_field(fetch_source(start, end, progress=progress))
 
 
 def fetch_source(
@@ -60,11 +28,10 @@ def fetch_source(
     *,
     progress: bool | None,
     meanwhile: Callable[[], object] = lambda: None,
-) -> Files:
+) -> Granules:
     """The files of `fetch_headers`, which need no second scan."""
     headers = fetch_headers(start, end, progress=progress, meanwhile=meanwhile)
-    paths = [header.path for header in headers]
-    return Files(paths, Scan(paths, headers))
+    return Granules([header.path for header in headers], headers=lambda: headers)
 
 
 def fetch_granules(

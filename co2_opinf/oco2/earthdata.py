@@ -13,15 +13,14 @@ from urllib.parse import urljoin, urlsplit
 import tenacity
 import urllib3
 
-from co2_opinf.errors import DownloadError, SettingError
-from co2_opinf.oco2 import refusals
-from co2_opinf.oco2.connections import (
+from co2_opinf.connections import (
     Origin,
     OriginSession,
     raise_if_stopped,
     run_until_stopped,
-    silence_library_logs,
 )
+from co2_opinf.errors import DownloadError, SettingError
+from co2_opinf.oco2 import refusals
 from co2_opinf.oco2.credentials import LOGIN_HOST, find_credentials
 from co2_opinf.oco2.refusals import Answer, NotFound, Role, Setback
 
@@ -70,7 +69,6 @@ class Archive:
                 raise refusals.plain_http(recipient)
         elif self._data == Origin.of(DATA_URL):  # A mirror may need no login, so it gets asked.
             raise DownloadError(refusals.NO_CREDENTIALS)
-        silence_library_logs()
 
     def close(self) -> None:
         """Drop the connections."""

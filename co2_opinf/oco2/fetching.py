@@ -6,7 +6,6 @@ file from one that a killed process left.
 """
 
 import errno
-import os
 import shutil
 import threading
 from collections.abc import Iterator
@@ -15,20 +14,18 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from uuid import uuid4
-
-import pooch
 
 from co2_opinf.checks import size_text
+from co2_opinf.connections import POLL_SECONDS, THREAD_NAME, raise_if_stopped
 from co2_opinf.errors import DataError, DownloadError
 from co2_opinf.locks import is_abandoned, locked
 from co2_opinf.oco2 import gaps
-from co2_opinf.oco2.connections import POLL_SECONDS, THREAD_NAME, raise_if_stopped
 from co2_opinf.oco2.earthdata import Archive
 from co2_opinf.oco2.granules import Granule, granule_name
 from co2_opinf.oco2.integrity import checked_granule, sound_granule
 from co2_opinf.oco2.refusals import FEW_ATTEMPTS, RESUME, NotFound, Setback
 from co2_opinf.progress import announce, progress_bar
+from co2_opinf.reading.downloads import drafted, fresh_file
 
 GRANULE_BYTES = 3_360_000
 FILES_AT_ONCE = 4  # Eight have tripped the archive's limit.
@@ -166,7 +163,8 @@ def _fetch_one(archive: Archive, day: datetime, path: Path) -> Granule | None:
     """Put one granule into the cache, and give its header; None if the server lacks it."""
     headers = []
 
-    def downloader(url: str, temporary: str, _: pooch.Pooch) -> None:
+    def downloader(_: str, temporary: str, __: object) -> None:
+        url = _url(archive, day)
         archive.download(url, lambda body: headers.append(_stored(body, Path(temporary), day)))
 
     path.parent.mkdir(exist_ok=True)
@@ -174,27 +172,19 @@ def _fetch_one(archive: Archive, day: datetime, path: Path) -> Granule | None:
         if header := sound_granule(path, day):  # Another process has fetched it meanwhile.
             return header
         # What is at `path` may only be unreadable just now, so it stays until there is better.
-        draft = path.with_name(f"tmp{uuid4().hex[:8]}")
-        source = pooch.Pooch(path.parent, "", {draft.name: None}, {draft.name: _url(archive, day)})
         try:
-            source.fetch(draft.name, downloader=downloader)
-            draft.replace(path)
+            with drafted(path, downloader) as draft:
+                draft.replace(path)
         except NotFound:
             return None
-        finally:
-            draft.unlink(missing_ok=True)
         gaps.forget(path)
         return replace(headers[-1], path=path, cadence="day")
 
 
 def _stored(body: bytes, temporary: Path, day: datetime) -> Granule:
     """Write a download to the disk, and give its header if it is sound."""
-    # Made anew, because pooch's file can be read by its owner alone and groups share caches.
-    temporary.unlink(missing_ok=True)
-    with temporary.open("xb") as file:
+    with fresh_file(temporary) as file:
         file.write(body)
-        file.flush()
-        os.fsync(file.fileno())  # Or a power cut could leave the final name on an empty file.
     try:
         return checked_granule(temporary, day)
     except DataError as damage:

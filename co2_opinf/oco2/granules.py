@@ -17,6 +17,7 @@ from h5py import h5a, h5d, h5f, h5fd, h5p, h5s, h5t
 from numpy.typing import NDArray
 
 from co2_opinf.errors import DataError
+from co2_opinf.oco2.scanning import cadence_of
 from co2_opinf.writing import SYNTHETIC_ATTRIBUTE
 
 VARIABLE, PRECISION_VARIABLE = "XCO2", "XCO2PREC"
@@ -24,7 +25,6 @@ PPM_PER_MOLE_FRACTION = 1e6
 PAPER_START, PAPER_END = "2015-01-01", "2021-10-30"
 FULL_GRID = (361, 576)
 
-_PRODUCT = re.compile(r"oco2_GEOS_L3CO2_(day|month)", re.IGNORECASE)
 _LEAST_FILL_VALUE = 1e9
 _NO_CHUNK_CACHE = h5p.create(h5p.FILE_ACCESS)
 _NO_CHUNK_CACHE.set_cache(0, 0, 0, 0)
@@ -33,12 +33,6 @@ _NO_CHUNK_CACHE.set_cache(0, 0, 0, 0)
 def granule_name(day: datetime) -> str:
     """NASA's name for the granule of one day."""
     return f"oco2_GEOS_L3CO2_day_{day:%Y%m%d}_B10206Ar.nc4"
-
-
-def cadence_of(short_name: str, path: Path) -> str | None:
-    """``"day"`` or ``"month"`` for a file of the OCO-2 GEOS product, else None."""
-    match = _PRODUCT.search(short_name) or _PRODUCT.search(path.name)
-    return match[1].lower() if match else None
 
 
 @dataclass(frozen=True, slots=True)

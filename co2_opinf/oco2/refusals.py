@@ -15,8 +15,8 @@ from urllib.parse import parse_qs, urlsplit
 import requests
 import urllib3
 
+from co2_opinf.connections import Origin
 from co2_opinf.errors import DownloadError
-from co2_opinf.oco2.connections import Origin
 from co2_opinf.oco2.credentials import LOGIN_HOST, Credentials
 
 APPROVAL_URL = f"https://{LOGIN_HOST}/approve_app?client_id=e2WVk8Pw6weeLUKZYOxvTQ"

@@ -1,104 +1,50 @@
-"""The granules among the files of a source: all that the reading of sources knows of OCO-2.
+"""The scan of a source's granules. It imports no library, so that it can run while those load."""
 
-This module imports no library, so that headers can be scanned while those load.
-"""
-
-from collections import Counter
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import UTC
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from co2_opinf.errors import DataError
-from co2_opinf.parallel import NETCDF_LOCK, InHelpers
+from co2_opinf.parallel import InHelpers
+from co2_opinf.reading.finding import Files, find, is_in_memory
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from co2_opinf.oco2.granules import Granule
 
 # Starting a helper takes as long as scanning this many files.
 FILES_PER_HELPER = 400
 
-
-@dataclass(frozen=True, slots=True)
-class Opened:
-    """A file as xarray shows it, and the `factor` that brings `variable` to its stated units.
-
-    Attributes
-    ----------
-    product : str or None
-        For a granule: ``"day"`` or ``"month"``.
-    offset, stamp : int or None
-        For a granule that shares the `dataset` of another: where its one snapshot lies as plain
-        float64, and its time in seconds since 1970.
-    """
-
-    dataset: "xr.Dataset"
-    variable: str | None = None
-    factor: float = 1.0
-    product: str | None = None
-    offset: int | None = None
-    stamp: int | None = None
+_PRODUCT = re.compile(r"oco2_GEOS_L3CO2_(day|month)", re.IGNORECASE)
 
 
-class Scan:
-    """The scan of `paths`, which begins at once if they are many, unless `headers` are known."""
+@dataclass(frozen=True)
+class Granules(Files):
+    """Files among which there are granules. `headers` waits for the scan, if it is under way."""
 
-    def __init__(self, paths: list[Path], headers: "list[Granule] | None" = None) -> None:
-        self._paths, self._headers = paths, headers
-        self._helpers = InHelpers(_scan, [] if headers else paths, FILES_PER_HELPER)
+    headers: "Callable[[], list[Granule]]" = list
+    is_under_way: bool = False
 
-    @property
-    def has_begun(self) -> bool:
-        return self._helpers.has_begun
+    @classmethod
+    def among(cls, files: Files) -> "Granules":
+        scan = InHelpers(_scan, files.paths, FILES_PER_HELPER)
+        return cls(**vars(files), headers=scan.result, is_under_way=scan.has_begun)
 
-    def open(
-        self, variable: str | None, open_file: Callable[[Path], "xr.Dataset"]
-    ) -> dict[Path, Opened]:
-        """Every file. Granules are in ppm, and those that are laid out alike are opened once.
 
-        Raises
-        ------
-        DataError
-            If a granule has no XCO2, or daily and monthly granules are mixed.
-        """
-        from co2_opinf.oco2.granules import VARIABLE, cadence_of
+def located(source: Any) -> Any:
+    """`Files` for a source that is paths, with any granules' scan begun; anything else as it is."""
+    if source is None or is_in_memory(source) or isinstance(source, Files):
+        return source
+    files = find(source)
+    return Granules.among(files) if any(cadence_of("", path) for path in files.paths) else files
 
-        if variable not in (None, VARIABLE):
-            return {path: Opened(open_file(path)) for path in self._paths}
-        if self._headers is None:
-            self._headers = self._helpers.result()
-        plain = {each.path: each for each in self._headers if each.cadence and each.offset}
-        opened = {}
-        first_of_kind: dict[object, Opened] = {}
-        for path in self._paths:
-            if granule := plain.get(path):
-                if granule.layout not in first_of_kind:
-                    first_of_kind[granule.layout] = _in_ppm(open_file(path))
-                first = first_of_kind[granule.layout]
-                stamp = round(granule.time.replace(tzinfo=UTC).timestamp())
-                opened[path] = replace(
-                    first, product=granule.cadence, offset=granule.offset, stamp=stamp
-                )
-                continue
-            dataset = open_file(path)
-            cadence = cadence_of(str(dataset.attrs.get("ShortName")), path)
-            opened[path] = Opened(dataset)
-            if cadence and VARIABLE in dataset:
-                opened[path] = _in_ppm(dataset)
-                if dataset.sizes.get("time", 1) == 1:
-                    opened[path] = replace(opened[path], product=cadence)
-        if any(VARIABLE in each.dataset for each in opened.values()):
-            for path, each in opened.items():
-                if VARIABLE not in each.dataset and cadence_of("", path):
-                    raise DataError(
-                        f"{path} is named like a granule, but has no {VARIABLE}. Fetch it again."
-                    )
-        _require_one_cadence({path: each.product for path, each in opened.items() if each.product})
-        return opened
+
+def cadence_of(short_name: str, path: Path) -> str | None:
+    """``"day"`` or ``"month"`` for a file of the OCO-2 GEOS product, else None."""
+    match = _PRODUCT.search(short_name) or _PRODUCT.search(path.name)
+    return match[1].lower() if match else None
 
 
 def _scan(paths: list[Path]) -> list["Granule"]:
@@ -109,34 +55,3 @@ def _scan(paths: list[Path]) -> list["Granule"]:
         with suppress(DataError):
             found.append(scan_granule(path))
     return found
-
-
-def _in_ppm(dataset: "xr.Dataset") -> Opened:
-    import numpy as np
-
-    from co2_opinf.oco2.granules import PPM_PER_MOLE_FRACTION, VARIABLE
-
-    xco2 = dataset.variables[VARIABLE]
-    # The values tell, because users who convert them often leave the units as they were.
-    is_large = "ppm" in str(xco2.attrs.get("units")).lower()
-    # Damage is reported when the values are read.
-    with suppress(OSError, RuntimeError), NETCDF_LOCK:
-        values = xco2.isel(time=slice(1), missing_dims="ignore").values
-        dataset.close()
-        known = values[(values > 0) & (values < 1e19)]
-        size = np.median(known) if known.size else float(is_large)
-        if size > 1e4:
-            return Opened(dataset, VARIABLE)
-        is_large = bool(size >= 1)
-    xco2.attrs["units"] = "ppm"
-    return Opened(dataset, VARIABLE, 1.0 if is_large else PPM_PER_MOLE_FRACTION)
-
-
-def _require_one_cadence(cadences: dict[Path, str]) -> None:
-    for usual, _ in Counter(cadences.values()).most_common(1):
-        for path, cadence in cadences.items():
-            if cadence != usual:
-                raise DataError(
-                    f"{path} is a granule of one {cadence}, among granules of one {usual}. "
-                    "Keep daily and monthly granules in separate folders."
-                )

@@ -18,6 +18,7 @@ from co2_opinf.forecasting.question import CATEGORIES, Answer, Question
 from co2_opinf.forecasting.regions import Region
 from co2_opinf.methods.marginal import BAND
 from co2_opinf.model import Model, contents_of
+from co2_opinf.opening import Source
 from co2_opinf.presentation.canvas import Canvas, cell_name
 from co2_opinf.presentation.forecast_maps import ForecastMaps, asked
 from co2_opinf.presentation.past import Past
@@ -31,7 +32,6 @@ from co2_opinf.presentation.timeline import (
     times_of,
 )
 from co2_opinf.presentation.wording import date_of
-from co2_opinf.reading.opening import Source
 
 _ALL = slice(None)
 _MEMBERS_SHOWN, _LEVELS_SHOWN, _BANDS_SHOWN = 10, 3, 4

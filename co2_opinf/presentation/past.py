@@ -9,7 +9,7 @@ from co2_opinf.field.steps import rows_at
 from co2_opinf.forecasting.contents import Variable
 from co2_opinf.forecasting.regions import Region
 from co2_opinf.methods.forecaster import Start
-from co2_opinf.reading.matrix import Matrix
+from co2_opinf.passes import Matrix
 
 # A record's past is read up to so many values, but for at least so many steps.
 _MOST_VALUES, _FEWEST_STEPS = 2**27, 24

@@ -34,7 +34,7 @@ class Subject:
         """Whether any variable or predictor is."""
         inputs = self.experiment.inputs
         read = (*inputs.fields.values(), *inputs.predictors.values())
-        return any(timed.record.grid.is_synthetic for timed in read)
+        return any(record.grid.is_synthetic for record in read)
 
     @property
     def leading(self) -> list[str]:

@@ -1,25 +1,20 @@
 """Refusing files that share a grid but do not make one record."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from co2_opinf.arrays import Flags, Floats
 from co2_opinf.errors import DataError
-from co2_opinf.field.axes import candidate_variables
 from co2_opinf.field.calendar import DAY
-from co2_opinf.field.grid import Grid
+from co2_opinf.field.quantity import CELSIUS, KELVIN, ZERO_CELSIUS, quantity_of
 from co2_opinf.field.steps import evenly_spaced
-from co2_opinf.reading.parts import UNNAMED, array_part
+from co2_opinf.reading.parts import Offer
 from co2_opinf.reading.record import Record
-from co2_opinf.reading.selection import Selection
-from co2_opinf.reading.sentinels import CELSIUS, KELVIN, TEMPERATURE_UNITS, ZERO_CELSIUS
+from co2_opinf.reading.verdict import is_listed
 
-_NO_NAME = {UNNAMED, "__xarray_dataarray_variable__"}
 _SCENARIO_ATTRIBUTES = ("experiment_id", "scenario")
 _RUN_ATTRIBUTES = ("source_id", "model_id", "driving_model_id", "variant_label", "realization")
 _PAST = re.compile("hist|20c|obs", re.IGNORECASE)
@@ -27,37 +22,35 @@ _PAST = re.compile("hist|20c|obs", re.IGNORECASE)
 _UNLIKE_FACTOR = 50
 
 
-def require_same_variable(name: Hashable, model: Grid, label: str) -> None:
-    """Refuse a variable that is named, and not as the model's is."""
-    names = {str(name), model.name or UNNAMED}
-    if not names & _NO_NAME and len({each.lower() for each in names}) > 1:
-        raise DataError(
-            f"The model is of {model.name}, but {label} is {name}. If they are the same quantity, "
-            f"rename it: field.rename({model.name!r})."
-        )
-
-
-def require_one_run(record: Record, attrs: Sequence[Mapping[Any, Any]]) -> None:
-    """Refuse files of two scenarios or runs; `attrs` are each file's global attributes."""
-    (screen,) = record.screens
+def require_one_run(record: Record) -> None:
+    """Refuse files of two scenarios or runs."""
+    owners, stamps = record.part_of, record.stamps
+    attrs = {number: record.parts[number].attrs for number in np.unique(owners).tolist()}
 
     def refuse(first: int, second: int, reason: str) -> DataError:
         return DataError(
-            f"{screen.readers[first].label} and {screen.readers[second].label} are not one record: "
+            f"{record.parts[first].label} and {record.parts[second].label} are not one record: "
             f"{reason}. Give the files of one scenario or run, or join them with xarray."
         )
 
-    parents = {str(own.get("parent_experiment_id")) for own in attrs}
     for key in (*_SCENARIO_ATTRIBUTES, *_RUN_ATTRIBUTES):
-        files = {str(own[key]): index for index, own in enumerate(attrs) if key in own}
-        if key in _SCENARIO_ATTRIBUTES:
-            # A scenario continues the past, or the one that it branched from.
-            files = {v: i for v, i in files.items() if not _PAST.search(v) and v not in parents}
+        # A run continues the one that it names as its parent, and a scenario continues the past.
+        parents = {
+            (str(own.get("parent_experiment_id")), str(own.get(f"parent_{key}")))
+            for own in attrs.values()
+            if f"parent_{key}" in own
+        }
+        files = {
+            str(own[key]): number
+            for number, own in attrs.items()
+            if key in own
+            and (str(own.get("experiment_id")), str(own[key])) not in parents
+            and not (key in _SCENARIO_ATTRIBUTES and _PAST.search(str(own[key])))
+        }
         if len(files) > 1:
             (one, first), (other, second), *_ = files.items()
             raise refuse(first, second, f"their {key} is {one} and {other}")
 
-    owners, stamps = screen.reader_of[record.row_in_screen], record.stamps
     by_file = np.argsort(owners, kind="stable")
     own_steps = np.diff(stamps[by_file])[np.diff(owners[by_file]) == 0]
     # Rows that lie between two rows of another file.
@@ -82,13 +75,11 @@ def require_one_run(record: Record, attrs: Sequence[Mapping[Any, Any]]) -> None:
         raise refuse(owners[row - 1], owners[row], reason)
 
 
-def require_one_unit(record: Record, units: list[str]) -> None:
-    """Refuse a file that states none of the `units`, and whose values are unlike the rest."""
-    (screen,) = record.screens
+def require_one_unit(record: Record) -> None:
+    """Refuse a file that states no units, and whose values are unlike the rest."""
+    owners, units = record.part_of, [part.grid.units for part in record.parts]
     if all(units):
         return
-    is_temperature = any(map(TEMPERATURE_UNITS.fullmatch, set(units)))
-    owners = screen.reader_of[record.row_in_screen]
     files, firsts = np.unique(owners, return_index=True)
     has_units = np.array([bool(units[file]) for file in files])
     stated, silent = (
@@ -99,14 +90,15 @@ def require_one_unit(record: Record, units: list[str]) -> None:
     for at in (*stated, *silent):
         rows = np.arange(firsts[at], min(firsts[at] + 1 + 64 // record.grid.size, len(record)))
         values = record.read(rows[owners[rows] == files[at]])
-        if (values := values[np.isfinite(values) & (values != 0)]).size:
+        is_flag = is_listed(values, record.grid, [record.parts[files[at]].packing])
+        if (values := values[np.isfinite(values) & ~is_flag]).size:
             probes[int(files[at])] = values
     if len(probes) < 2:
         return
 
     def refuse(odd: int, usual: int) -> DataError:
         shown = [
-            f"{screen.readers[file].label} holds values around {np.median(probes[file]):.4g} "
+            f"{record.parts[file].label} holds values around {np.median(probes[file]):.4g} "
             f"({units[file] or 'no units'})"
             for file in (odd, usual)
         ]
@@ -119,6 +111,7 @@ def require_one_unit(record: Record, units: list[str]) -> None:
     is_varied = all(np.unique(values[:64]).size >= 8 for values in probes.values())
     if kelvin and celsius and len(kelvin + celsius) == len(probes):
         shift = np.median(probes[kelvin[0]]) - np.median(probes[celsius[0]])
+        is_temperature = quantity_of(record.grid).scale is not None
         if is_temperature or (is_varied and not any(units) and abs(shift - ZERO_CELSIUS) < 35):
             odd, usual = sorted([celsius, kelvin], key=len)
             raise refuse(odd[0], usual[0])
@@ -131,44 +124,41 @@ def require_one_unit(record: Record, units: list[str]) -> None:
 
 
 def skipped_note(
-    record: Record,
-    name: Hashable,
-    kept: xr.Dataset,
-    others: dict[Path, xr.Dataset],
-    selection: Selection,
+    record: Record, name: str, beside: Collection[str], others: Mapping[Path, Offer]
 ) -> list[str]:
-    """A note on the files without the variable `name`, of which `kept` is one with it.
+    """A note on the `others`: the files without the variable `name`, which has some `beside` it.
 
     Raises
     ------
     DataError
         If one of them seems to hold steps that the record lacks.
     """
-    timed: dict[Hashable, dict[Path, Floats]] = {}
-    skipped = []
-    for path, dataset in others.items():
-        candidates = candidate_variables(dataset, selection.time)
-        skipped += [path] if candidates else []
-        for other in candidates:
+
+    def is_ours(other: str) -> bool:
+        return other in beside or other.lower() == name.lower()
+
+    timed: dict[str, dict[Path, Floats]] = {}
+    for path, offer in others.items():
+        for other, parts in offer.items():
             try:
-                part = array_part(dataset, other, path, selection)
+                part = parts()[0]
             except DataError:
                 continue
-            units = {part.grid.units, record.grid.units} - {""}
-            is_alike = len(units) < 2 or other in kept or str(other).lower() == str(name).lower()
+            is_alike = len({part.grid.units, record.grid.units} - {""}) < 2 or is_ours(other)
             if is_alike and sorted(part.grid.shape) == sorted(record.grid.shape):
                 timed.setdefault(other, {})[path] = part.stamps
+    ours = np.unique(record.stamps)
     for other, files in timed.items():
-        covered = {path: _is_covered(own, record.stamps) for path, own in files.items()}
+        covered = {path: _is_covered(own, ours) for path, own in files.items()}
         # Another variable runs beside ours; ours under another name runs before or after it.
         shared = sum(np.count_nonzero(each) for each in covered.values())
-        is_ours = other in kept or str(other).lower() == str(name).lower()
-        if is_ours or shared <= 0.1 * min(len(record), sum(map(len, covered.values()))):
+        if is_ours(other) or shared <= 0.1 * min(len(ours), sum(map(len, covered.values()))):
             for path in [path for path, each in covered.items() if not each.all()][:1]:
                 raise DataError(
                     f"{path} has steps that the other files lack, but it has {other} and no "
                     f"{name}. Rename its variable, or leave the file out."
                 )
+    skipped = [path for path, offer in others.items() if offer]
     more = f" and {len(skipped) - 1:,} more" if skipped[1:] else ""
     return [f"Skipped {path}{more}, without {name}." for path in skipped[:1]]
 

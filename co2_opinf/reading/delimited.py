@@ -6,61 +6,95 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
 from co2_opinf.errors import DataError
-from co2_opinf.field.axes import is_only_time_name, is_time_name
-from co2_opinf.field.written_dates import date_part, looks_like_date
+from co2_opinf.field.axes import is_only_time_name
+from co2_opinf.field.written_dates import date_part, looks_like_date, month_of
+from co2_opinf.reading.headers import (
+    aligned,
+    is_comment,
+    is_datum,
+    is_number,
+    leading_dates,
+    read_header,
+)
 
 # In order of preference: a comma may be a decimal mark, and a space may lie within a date.
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _LINES_SURVEYED = 1000
-_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?")
 _BLANKS = {"-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "?", "*", "***", "****", "*****"}
 _BLANKS |= {"na", "n/a", "n.a.", "nan", "null", "none", "missing", "#n/a", "#nv", "#div/0!", ""}
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
+_COMMENT = re.compile(r'\n *"?[#%](?!N/A).*')
+_FLAG = re.compile(r"-?\d+\.?\d*")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
-class _Layout(NamedTuple):
-    delimiter: str
-    rows: list[list[str]]
-    first: int
-    width: int
-
-
 def read_delimited(path: Path, time: str | None) -> pd.DataFrame:
-    """The table in a file, by line number. Columns of numbers are numbers; others are text."""
+    """The table in a file, by line number. Columns of numbers are numbers; others are text.
+
+    Its ``attrs`` hold the ``units`` by column, any ``flag`` that the file declares, and ``notes``.
+    """
     try:
         data = path.read_bytes()
     except OSError as error:
         raise DataError(f"{path} cannot be read ({error.strerror}).") from None
-    stream = io.StringIO(data.decode(json.detect_encoding(data), "replace"), newline=None)
-    head = [line.rstrip("\n") for line in islice(stream, _LINES_SURVEYED)]
-    layouts = [layout for each in _DELIMITERS if (layout := _layout(head, each))]
-    if not layouts:
+    text = io.StringIO(data.decode(json.detect_encoding(data), "replace"), newline=None).read()
+    lines = text.split("\n")
+    readings = {each: _cells(lines[:_LINES_SURVEYED], each) for each in _DELIMITERS}
+    firsts = {each: _first_row(rows) for each, rows in readings.items()}
+    delimiter = max(firsts, key=lambda each: sum(map(_is_data, readings[each][firsts[each] :])))
+    head, first = readings[delimiter], firsts[delimiter]
+    rows = [*filter(_is_data, head[first:])]
+    if not rows or "\0" in lines[first]:
         raise DataError(
-            f"{path} holds no table. It needs a line of column names, then lines with a date and "
-            "numbers, separated by commas, semicolons, tabs or spaces."
+            f"{path} holds no table. That needs lines with a date and numbers, separated by "
+            "commas, semicolons, tabs or spaces."
         )
-    layout = max(layouts, key=_count_of_data_rows)
-    names = _column_names(layout, path)
-    body = "\n".join([*head[layout.first :], stream.read()])
-    if layout.delimiter == " ":
-        _require_full_rows(body, layout, path)
-    mark = _usual_mark(layout)
+    width, key = _usual_width(rows), _key_column(rows)
+    header = read_header(head[:first], next(row for row in rows if len(row) == width), delimiter)
+    names, units = header or ([""] * width, [])
+    end, flag = _end_of_table(lines, first, delimiter, key, width)
+    _require_names(head[first:end], first, len(names), path)
+    if delimiter == " ":
+        # In a table of months, the last year has not ended.
+        has_months = len({*map(month_of, names)} - {None}) == 12 if header else width == 13
+        _require_full_rows(lines[first : end - has_months], first, width, path)
+
+    names += [""] * (max(map(len, head[first:end])) - len(names))
+    mark = _usual_mark(rows, delimiter)
+    table = _parsed(lines[:end], first, delimiter, mark, names, time, path)
+    if table.iloc[:, key].dtype.kind == "O":
+        # A long listing repeats its header.
+        table = table[~table.iloc[:, key].isin([row[key] for row in head[:first] if row[key:]])]
+    table = table.loc[:, table.notna().any().to_numpy() | (table.columns != "")]
+    table = _with_numbers(table, mark, path)
+    notes = [] if header else _name_dates(table, time, first, path)
+    table.attrs = {"units": dict(zip(names, units, strict=False)), "flag": flag, "notes": notes}
+    return table
+
+
+def _parsed(
+    lines: list[str],
+    first: int,
+    delimiter: str,
+    mark: str,
+    names: list[str],
+    time: str | None,
+    path: Path,
+) -> pd.DataFrame:
+    """The rows from line `first` on, without comments and empty ones."""
     # As numbers, 2024.10 and 2024.1 would be one month.
     dated = [i for i, name in enumerate(names) if name == time or is_only_time_name(name)]
     try:
         table = pd.read_csv(
-            io.StringIO("\n" * layout.first + re.sub(r'\n"?#(?!N/A).*', "\n", body)),
-            sep=r"\s+" if layout.delimiter == " " else layout.delimiter,
+            io.StringIO(_COMMENT.sub("\n", "\n" * first + "\n".join(lines[first:]))),
+            sep=r"\s+" if delimiter == " " else delimiter,
             names=range(len(names)),
-            skiprows=layout.first,
+            skiprows=first,
             decimal=mark,
             dtype={i: object for i in dated if not date_part(names[i])},
             skip_blank_lines=False,
@@ -70,125 +104,122 @@ def read_delimited(path: Path, time: str | None) -> pd.DataFrame:
     except ValueError as error:
         reason = str(error).strip().rpartition("error: ")[2]
         raise DataError(f"{path} is no regular table ({reason}). Mend that line.") from None
-    table.index += layout.first + 1
-    table = _without_notes(table.set_axis(names, axis=1), layout)
-    return _with_numbers(table, mark, path)
+    return table.set_axis(table.index + first + 1).set_axis(names, axis=1).dropna(how="all")
 
 
-def is_number(cell: object) -> bool:
-    """Whether `cell` is a number in anyone's notation."""
-    return _NUMBER.fullmatch(str(cell).strip()) is not None
+def _name_dates(table: pd.DataFrame, time: str | None, first: int, path: Path) -> list[str]:
+    """Name the date of a `table` that has no names, unless the user has; and give notes on it."""
+    if time is not None:
+        return []
+    names = leading_dates(table.set_axis(range(table.shape[1]), axis=1))
+    if names is None:
+        raise DataError(
+            f"{path} does not name its {table.shape[1]} columns, and they do not begin with a "
+            f"date. Add a line of names above line {first + 1}, such as 'year,month,co2'."
+        )
+    table.columns = pd.Index(names)
+    listed = ", ".join(name or str(number) for number, name in enumerate(names, 1))
+    return [f"The table names no columns. They were read as: {listed}."]
 
 
-def _is_datum(cell: object) -> bool:
-    return is_number(cell) or looks_like_date(cell)
-
-
-def _is_data_row(cells: list[str]) -> bool:
-    filled = [cell for cell in cells if cell]
-    return len(cells) > 1 and any(map(_is_datum, filled)) and not filled[0].startswith("#")
-
-
-def _layout(lines: list[str], delimiter: str) -> _Layout | None:
-    """Where the data begins if `delimiter` separates the cells, and how many a row has."""
+def _cells(lines: list[str], delimiter: str) -> list[list[str]]:
+    """Each line by itself, so that a stray quote in a title cannot swallow the next."""
+    plain = map(str.strip, lines) if delimiter == " " else lines
     try:
         rows = [
-            [
-                cell.strip()
-                for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            ]
-            for line in (map(str.strip, lines) if delimiter == " " else lines)
+            next(csv.reader([each], delimiter=delimiter, skipinitialspace=True)) for each in plain
         ]
     except csv.Error:
-        return None
-    data = [number for number, row in enumerate(rows) if _is_data_row(row)]
-    if not data:
-        return None
-    width = Counter(len(rows[number]) for number in data).most_common(1)[0][0]
-    # A title may hold a date or a number too, but not in the column where the rows do.
-    key = _key_column([rows[number] for number in data])
-    data = [number for number in data if _is_datum("".join(rows[number][key : key + 1]))]
-    named = [n for n, row in enumerate(rows[: data[len(data) // 2]]) if _is_header(row, width)]
-    first = next(number for number in data if not named or number > named[0])
-    return _Layout(delimiter, rows, first, width)
+        return []
+    return [[cell.strip() for cell in row] for row in rows]
+
+
+def _is_data(cells: list[str]) -> bool:
+    return len(cells) > 1 and not is_comment(cells) and any(map(is_datum, filter(None, cells)))
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    return Counter(map(len, rows)).most_common(1)[0][0]
 
 
 def _key_column(rows: list[list[str]]) -> int:
     """The first column in which nearly all `rows` have a date or a number."""
-    counts = Counter(i for row in rows for i, cell in enumerate(row[:20]) if _is_datum(cell))
+    counts = Counter(i for row in rows for i, cell in enumerate(row[:20]) if is_datum(cell))
     return min((i for i in counts if counts[i] >= 0.9 * max(counts.values())), default=0)
 
 
-def _count_of_data_rows(layout: _Layout) -> int:
-    return sum(map(_is_data_row, layout.rows[layout.first :]))
+def _is_like_the_rest(cells: list[str], key: int, numeric: int) -> bool:
+    """Whether a line is one of data, where those have so many `numeric` cells."""
+    count = sum(is_datum(cell) or cell.lower() in _BLANKS for cell in cells)
+    return _is_data(cells) and is_datum("".join(cells[key : key + 1])) and 2 * count > numeric
 
 
-def _is_header(cells: list[str], width: int) -> bool:
-    filled = [cell for cell in cells if cell]
-    return (
-        len(cells) >= width - 1
-        and len(filled) > 1
-        and not filled[0].startswith("#")
-        and not _is_datum(filled[0])
-        and any(is_time_name(cell) or date_part(cell) for cell in filled)
-        and not any(map(looks_like_date, filled))
-    )
+def _first_row(lines: list[list[str]]) -> int:
+    """Where the data begins; past the end if there is none."""
+    numbers = [number for number, cells in enumerate(lines) if _is_data(cells)]
+    if not numbers:
+        return len(lines)
+    # Titles may hold dates and numbers too, but they come first.
+    later = [lines[number] for number in numbers[len(numbers) // 2 :]]
+    width, key = _usual_width(later), _key_column(later)
+    usual = next(cells for cells in later if len(cells) == width)
+    numbers = [number for number in numbers if is_datum("".join(lines[number][key : key + 1]))]
+    for above in reversed(range(numbers[len(numbers) // 2])):
+        if not is_comment(lines[above]) and aligned(lines[above], usual):
+            # A long listing repeats its header.
+            return next(number for number in numbers if number > lines.index(lines[above]))
+    numeric = sum(map(is_datum, usual))
+    return next((n for n in numbers if _is_like_the_rest(lines[n], key, numeric)), numbers[0])
 
 
-def _column_names(layout: _Layout, path: Path) -> list[str]:
-    above = [row for row in layout.rows[: layout.first] if any(row)][::-1]
-    plain = [row for row in above if not row[0].startswith("#") and len(row) >= layout.width - 1]
-    # NOAA's text files name their columns in the last comment.
-    uncommented = [[row[0].lstrip("# "), *row[1:]][row[0] == "#" :] for row in above[:3]]
-    headers = [row for row in plain if _is_header(row, layout.width)]
-    headers += [r for r in uncommented if len(r) == layout.width and _is_header(r, layout.width)]
-    if not (headers or plain):
-        raise DataError(
-            f"{path} does not name its {layout.width} columns. Add a line of names above line "
-            f"{layout.first + 1}, such as 'year,month,co2'."
-        )
-    names = [*headers, *plain][0]
-    rows = [
-        (n, row) for n, row in enumerate(layout.rows) if n >= layout.first and _is_data_row(row)
-    ]
-    for number, row in rows:
-        if any(row[len(names) :]):
+def _end_of_table(
+    lines: list[str], first: int, delimiter: str, key: int, width: int
+) -> tuple[int, float | None]:
+    """The line after the last row, and the flag that PSL's indices declare there."""
+    start = max(first, len(lines) - _LINES_SURVEYED)
+    tail = _cells(lines[start:], delimiter)
+    rows = [n for n, row in enumerate(tail) if is_datum("".join(row[key : key + 1]))]
+    if delimiter == " " and width == 13:
+        for number in rows:
+            if len(tail[number]) == 1 and _FLAG.fullmatch(tail[number][0]):
+                return start + number, float(tail[number][0])
+    # A note may begin with a number too.
+    while len(rows) > 1 and _is_note(tail[rows[-1]], delimiter, width):
+        rows.pop()
+    return (start + rows[-1] + 1 if rows else len(lines)), None
+
+
+def _is_note(cells: list[str], delimiter: str, width: int) -> bool:
+    is_words = 2 * sum(is_datum(cell) or cell.lower() in _BLANKS for cell in cells) <= len(cells)
+    return delimiter == " " and len(cells) != width and is_words
+
+
+def _require_names(rows: list[list[str]], first: int, count: int, path: Path) -> None:
+    """Refuse numbers past the `count` columns. Text at the end of a row may hold the delimiter."""
+    for number, cells in enumerate(rows, first + 1):
+        if any(cells[count:]) and _is_data(cells) and any(map(is_datum, cells[count - 1 :])):
             raise DataError(
-                f"Line {number + 1} of {path} has {len(row)} cells, but {len(names)} columns are "
-                "named. Name each column, and quote numbers that hold a comma."
+                f"Line {number} of {path} has {len(cells)} cells, but the table has {count} "
+                "columns. Name each column, and quote numbers that hold a comma."
             )
-    widest = max(map(len, layout.rows[layout.first :]))
-    return names + [""] * (widest - len(names))
 
 
-def _require_full_rows(body: str, layout: _Layout, path: Path) -> None:
-    for number, line in enumerate(body.split("\n"), layout.first + 1):
+def _require_full_rows(lines: list[str], first: int, width: int, path: Path) -> None:
+    for number, line in enumerate(lines, first + 1):
         cells = line.split()
-        if 0 < len(cells) < layout.width and _is_datum(cells[0]):
+        if 0 < len(cells) < width and is_datum(cells[0]):
             raise DataError(
-                f"Line {number} of {path} has {len(cells)} of {layout.width} cells, and spaces do "
-                "not show which are empty. Write NaN in them."
+                f"Line {number} of {path} has {len(cells)} of {width} cells, and spaces do not "
+                "show which are empty. Write NaN in them."
             )
 
 
-def _usual_mark(layout: _Layout) -> str:
-    """The decimal mark that the first rows show, or else the one that goes with the delimiter."""
-    shown = {_decimal_mark(row) for row in layout.rows[layout.first :] if _is_data_row(row)} - {
-        None
-    }
+def _usual_mark(rows: list[list[str]], delimiter: str) -> str:
+    """The decimal mark that the first `rows` show, or else the one that goes with the delimiter."""
+    shown = {_decimal_mark(row) for row in rows} - {None}
     if len(shown) == 1:
         return str(shown.pop())
-    return "," if layout.delimiter == ";" else "."
-
-
-def _without_notes(table: pd.DataFrame, layout: _Layout) -> pd.DataFrame:
-    """Drop empty rows and columns, repeated headers, and totals or notes below the data."""
-    table = table.dropna(how="all")
-    key = table.iloc[:, _key_column([r for r in layout.rows[layout.first :] if _is_data_row(r)])]
-    if key.dtype.kind == "O":
-        last = next(line for line in key.index[::-1] if _is_datum(key[line]))
-        table = table[(key != key.name) & (table.index <= last)]
-    return table.loc[:, table.notna().any().to_numpy() | (table.columns != "")]
+    return "," if delimiter == ";" else "."
 
 
 def _with_numbers(table: pd.DataFrame, mark: str, path: Path) -> pd.DataFrame:
@@ -200,7 +231,8 @@ def _with_numbers(table: pd.DataFrame, mark: str, path: Path) -> pd.DataFrame:
             sample = column.dropna()
             sample = sample.iloc[:: len(sample) // _LINES_SURVEYED + 1]
             sample = sample[~sample.astype(str).str.strip().str.lower().isin(_BLANKS)]
-            is_dated = is_only_time_name(column.name) or any(map(looks_like_date, sample[:3]))
+            is_dated = is_only_time_name(column.name) and date_part(column.name) != "year"
+            is_dated = is_dated or any(map(looks_like_date, sample[:3]))
             if not is_dated and 2 * sum(map(is_number, sample)) >= len(sample):
                 written[position] = _bare(column.dropna())
     has_fractions = any(c.dtype.kind == "f" and (c % 1 > 0).any() for c in columns)

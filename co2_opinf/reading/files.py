@@ -2,6 +2,7 @@
 
 import errno
 import platform
+import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -12,24 +13,32 @@ from co2_opinf.errors import DataError, Error
 from co2_opinf.parallel import NETCDF_LOCK
 
 _NOT_THE_FILES_FAULT = (errno.EACCES, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOLCK)
+# How the libraries report bytes that are not what they should be.
+_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error)
 
 
 @contextmanager
-def reading(label: str, lock: AbstractContextManager[Any] = NETCDF_LOCK) -> Iterator[None]:
-    """Hold the netCDF lock, and blame a failure inside on the file called `label`."""
+def reading(
+    label: str,
+    failures: type[Exception] | tuple[type[Exception], ...] = _DAMAGE,
+    lock: AbstractContextManager[Any] = NETCDF_LOCK,
+) -> Iterator[None]:
+    """Hold the netCDF lock, and lay `failures` inside at the door of the file called `label`.
+
+    Give more `failures` only around a call of a library, or a bug of ours would be among them.
+    """
     with lock:
         try:
             yield
-        except (Error, MemoryError):
+        except (Error, MemoryError, RecursionError):
             raise
-        except Exception as error:
+        except failures as error:
+            advice = "Check that xarray can open it."
+            if getattr(error, "errno", None) in _NOT_THE_FILES_FAULT:
+                advice = "Check its permissions, and the system's limits."
+            elif isinstance(error, _DAMAGE):
+                advice = "It is damaged or cut short: fetch it again, or move it away."
             reason = getattr(error, "strerror", None) or error
-            advice = (
-                "Check its permissions, and the system's limits."
-                if getattr(error, "errno", None) in _NOT_THE_FILES_FAULT
-                else "It is damaged, cut short, or not netCDF, Zarr or GRIB: fetch it again, or "
-                "move it away."
-            )
             raise DataError(f"{label} cannot be read ({reason}). {advice}") from None
 
 
@@ -57,7 +66,7 @@ class Fingerprint:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The file's bytes, which any number of threads may read at once."""
-        with reading(str(self.path), nullcontext()):
+        with reading(str(self.path), lock=nullcontext()):
             try:
                 with self.path.open("rb", buffering=0) as stream:
                     yield stream

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -17,7 +18,8 @@ _FLAG_ATTRIBUTE = re.compile(
 )
 _NUMBER = re.compile(r"\s*([-+]?\d+\.?\d*(?:e[-+]?\d+)?)f?\s*", re.IGNORECASE)
 # A flag keeps its meaning when it is rounded to float32.
-_PRECISION = 1e-7
+PRECISION = 2e-7
+OUTSIDE_VALID_RANGE = "outside the valid range"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +35,7 @@ class Flag:
             return (values >= self.low) & (values <= self.high)
 
 
-@dataclass(frozen=True)
-class Packing:
+class Packing(NamedTuple):
     """How stored numbers of `dtype` become values: ``stored * scale + offset``."""
 
     dtype: np.dtype[Any]
@@ -55,6 +56,10 @@ class Packing:
         return self.dtype.kind in "iu"
 
     @property
+    def is_packed(self) -> bool:
+        return (self.scale, self.offset) != (1, 0)
+
+    @property
     def limits(self) -> list[float]:
         """The lowest and the highest value that integers can stand for."""
         info = np.iinfo(self.dtype)
@@ -67,55 +72,37 @@ class Packing:
 
     def flag(self, stored: float, note: str | None) -> Flag:
         value = self.unpack(stored)
-        return _around(value, note, abs(self.scale) / 2 if self.is_integer else 0)
+        return around(value, note, abs(self.scale) / 2 if self.is_integer else 0)
 
 
-@dataclass(frozen=True)
-class Declared:
-    """What is known to be missing in one variable of one file.
-
-    Attributes
-    ----------
-    valid : (float, float) or None
-        The range of valid values, if it is stated for the stored integers.
-    """
-
-    packing: Packing
-    flags: tuple[Flag, ...]
-    valid: tuple[float, float] | None
-
-    @property
-    def fill_values(self) -> set[Flag]:
-        return {flag for flag in self.flags if flag.note is None}
-
-    @classmethod
-    def of(
-        cls,
-        variable: xr.Variable,
-        file_attrs: Mapping[Any, Any],
-        missing: tuple[float, ...],
-        factor: float,
-        is_masked: bool,
-    ) -> "Declared":
-        """`is_masked` says whether xarray will have masked the values before they are seen."""
-        packing = Packing.of(variable, factor)
-        flags = [*_stated(variable, packing, is_masked), *_unconventional(variable.attrs, packing)]
-        # A zero that is stated for the whole file cannot be meant for each variable.
-        flags += [f for f in _unconventional(file_attrs, packing) if not f.low <= 0 <= f.high]
-        for value in missing:
-            note = f"of {value:.8g}, as missing= declares"
-            flags += [_around(each, note) for each in {value, value * factor}]
-            if packing.is_integer and (packing.scale, packing.offset) != (1, 0):
-                lowest, highest = packing.limits
-                if lowest <= value <= highest:
-                    flags.append(_around(value, note, abs(packing.scale) / 2))
-                elif value.is_integer():
-                    flags.append(packing.flag(value, note))
-        return cls(packing, tuple(flags), _valid_range(variable.attrs, packing))
+def declared_flags(
+    variable: xr.Variable, packing: Packing, file_attrs: Mapping[Any, Any], said: tuple[float, ...]
+) -> tuple[Flag, ...]:
+    """The flags that xarray leaves in a decoded `variable`, with those that the user `said`."""
+    flags = [*_conventional(variable, packing), *_unconventional(variable.attrs, packing)]
+    # A zero that is stated for the whole file cannot be meant for each variable.
+    flags += [f for f in _unconventional(file_attrs, packing) if not f.low <= 0 <= f.high]
+    for value in said:
+        note = f"of {value:.8g}, as missing= declares"
+        flags.append(around(value, note))
+        # The user may name the stored number too.
+        if packing.is_integer and packing.limits[0] <= value <= packing.limits[1]:
+            flags += [around(value, note, abs(packing.scale) / 2)] * packing.is_packed
+        elif packing.is_packed and (
+            value.is_integer() if packing.is_integer else not packing.offset
+        ):
+            flags.append(packing.flag(value, note))
+    return (*flags, *_outside_valid_range(variable.attrs, packing))
 
 
-def _around(value: float, note: str | None, tolerance: float = 0) -> Flag:
-    tolerance = 0 if np.isinf(value) else tolerance or _PRECISION * abs(value)
+def fill_values(encoding: Mapping[Any, Any]) -> list[Any]:
+    """The stored numbers that xarray masks."""
+    stated = [np.ravel(encoding.get(name, [])).tolist() for name in ("_FillValue", "missing_value")]
+    return [*{each for own in stated for each in own if isinstance(each, Real) and each == each}]
+
+
+def around(value: float, note: str | None, tolerance: float = 0) -> Flag:
+    tolerance = 0 if np.isinf(value) else tolerance or PRECISION * abs(value)
     return Flag(value - tolerance, value + tolerance, note)
 
 
@@ -126,13 +113,11 @@ def _numbers(attribute: Any) -> list[float]:
     return values[~np.isnan(values)].astype(float).tolist() if values.dtype.kind in "fiu" else []
 
 
-def _stated(variable: xr.Variable, packing: Packing, is_masked: bool) -> Iterator[Flag]:
+def _conventional(variable: xr.Variable, packing: Packing) -> Iterator[Flag]:
     encoding = variable.encoding
-    if not is_masked:
-        yield from (packing.flag(value, None) for value in _numbers(encoding.get("_FillValue")))
     for value in _numbers(encoding.get("missing_value")):
         # xarray misses a float64 flag on float32 data, and a signed one on unsigned data.
-        if value or not is_masked or "_FillValue" in encoding:
+        if value or "_FillValue" in encoding:
             yield packing.flag(value, None)
     note = "of {:.8g}, a default fill value"
     if packing.is_integer and "_FillValue" not in encoding and packing.dtype.itemsize > 1:
@@ -155,14 +140,14 @@ def _unconventional(attrs: Mapping[Any, Any], packing: Packing) -> Iterator[Flag
                 note = f"of {value:.8g}, as the attribute {name} declares"
                 yield packing.flag(value, note)
                 if packing.is_integer and not packing.limits[0] <= value <= packing.limits[1]:
-                    yield _around(value, note)
+                    yield around(value, note)
 
 
-def _valid_range(attrs: Mapping[Any, Any], packing: Packing) -> tuple[float, float] | None:
+def _outside_valid_range(attrs: Mapping[Any, Any], packing: Packing) -> list[Flag]:
     """A range in the units of the values is left out: it often outlives a change of units."""
     stated = attrs.get("valid_range", [attrs.get("valid_min"), attrs.get("valid_max")])
     if not packing.is_integer or np.size(stated) != 2:
-        return None
+        return []
     info = np.iinfo(packing.dtype)
     ends = []
     for end, default in zip(stated, (info.min, info.max), strict=True):
@@ -172,10 +157,13 @@ def _valid_range(attrs: Mapping[Any, Any], packing: Packing) -> tuple[float, flo
         ends.append((numbers[0], is_stored_type or end is None))
     (low, low_is_stored), (high, high_is_stored) = ends
     lowest, highest = packing.limits
-    could_be_values = (
-        lowest <= low and high <= highest and (packing.scale, packing.offset) != (1, 0)
-    )
+    could_be_values = lowest <= low and high <= highest and packing.is_packed
     if not (low_is_stored and high_is_stored) and (could_be_values or low % 1 or high % 1):
-        return None
+        return []
     first, last = sorted((packing.unpack(low), packing.unpack(high)))
-    return first - abs(packing.scale) / 2, last + abs(packing.scale) / 2
+    margin, flags = abs(packing.scale) / 2, []
+    if first > lowest:
+        flags.append(Flag(-np.inf, first - margin, OUTSIDE_VALID_RANGE))
+    if last < highest:
+        flags.append(Flag(last + margin, np.inf, OUTSIDE_VALID_RANGE))
+    return flags

@@ -5,7 +5,9 @@ bytes lie, and then all threads read them.
 """
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from math import prod
 from typing import IO, Any
@@ -15,10 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from co2_opinf.arrays import Floats, Ints
-from co2_opinf.field.steps import as_slice
+from co2_opinf.field.steps import as_slice, stretches_of
 from co2_opinf.reading.files import Fingerprint
-from co2_opinf.reading.flags import Packing
-from co2_opinf.reading.readers import Reader, stretches_of
+from co2_opinf.reading.flags import Packing, fill_values
+from co2_opinf.reading.parts import Part
 
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 # Below this, Python's work on each chunk outweighs the gain.
@@ -101,39 +103,46 @@ class Layout:
         return data.view(self.dtype).reshape(self.chunk)
 
 
-@dataclass(frozen=True, eq=False)
-class ByteReader(Reader):
-    """Snapshots at a known `layout`; `cells` puts those of another order on the record's grid.
+def from_bytes(part: Part, file: Fingerprint, layout: Layout, encoding: Mapping[Any, Any]) -> Part:
+    """`part`, read from the bytes at `layout` in place of xarray, which has this `encoding`."""
+    fills, flags = fill_values(encoding), part.flags
+    # Unpacking may round a fill value onto its neighbours, and a decoded copy should be without
+    # it. Elsewhere it is cheaper to look only where the range of a snapshot shows it.
+    if not (layout.filters or {"scale_factor", "add_offset"} & {*encoding}):
+        fills, flags = [], (*(part.packing.flag(fill, None) for fill in fills), *flags)
+    depth, lines = (*(layout.chunk or (1,)), 1)[:2]
+    depth = min(depth, layout.shape[0])
+    is_direct = depth == 1 and not layout.filters
+    return replace(
+        part,
+        load=partial(_load, file, layout, fills, part.packing, part.dtype),
+        flags=flags,
+        is_direct=is_direct,
+        is_costly=not is_direct,
+        chunk=(depth, lines),
+    )
 
-    The stored numbers in `fills` become NaN.
-    """
 
-    file: Fingerprint
-    layout: Layout
-    cells: Ints | None = None
-    fills: tuple[Any, ...] = ()
-
-    @property
-    def is_direct(self) -> bool:
-        return self.chunk[0] == 1 and not self.layout.filters
-
-    @property
-    def is_costly(self) -> bool:
-        return not self.is_direct
-
-    @property
-    def chunk(self) -> tuple[int, int]:
-        depth, lines = (*(self.layout.chunk or (1,)), 1)[:2]
-        return min(depth, self.layout.shape[0]), lines
-
-    def load(self, rows: Ints, band: slice = slice(None)) -> Floats:
-        with self.file.open() as stream:
-            stored = self.layout.read(stream, rows, band).reshape(len(rows), -1)
-        gaps = [stored == fill for fill in self.fills]
-        values = _unpacked(stored, self.declared.packing, self.dtype)
-        for gap in gaps:
-            np.copyto(values, np.nan, where=gap)
-        return values if self.cells is None else values.take(self.cells, axis=1)
+def _load(
+    file: Fingerprint,
+    layout: Layout,
+    fills: list[Any],
+    packing: Packing,
+    dtype: np.dtype[Any],
+    rows: Ints,
+    band: slice,
+) -> Floats:
+    with file.open() as stream:
+        stored = layout.read(stream, rows, band).reshape(len(rows), -1)
+    gaps = [stored == fill for fill in fills]
+    values = stored.astype(dtype, copy=False)
+    if packing.scale != 1:
+        values *= packing.scale
+    if packing.offset:
+        values += packing.offset
+    for gap in gaps:
+        np.copyto(values, np.nan, where=gap)
+    return values
 
 
 def _unshuffled(planes: NDArray[np.uint8]) -> NDArray[Any]:
@@ -147,15 +156,6 @@ def _unshuffled(planes: NDArray[np.uint8]) -> NDArray[Any]:
             some <<= 8
             some |= plane[span]
     return numbers
-
-
-def _unpacked(stored: NDArray[Any], packing: Packing, dtype: np.dtype[Any]) -> Floats:
-    values = stored.astype(dtype, copy=False)
-    if packing.scale != 1:
-        values *= packing.scale
-    if packing.offset:
-        values += packing.offset
-    return values
 
 
 def _overlaps(span: range, size: int) -> list[tuple[int, slice, slice]]:

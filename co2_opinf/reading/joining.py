@@ -1,64 +1,37 @@
-"""Joining the files of a source on one grid, in the order of time."""
+"""Joining parts into one record: on one grid, run by run, in the order of time."""
 
 from collections import Counter
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import xarray as xr
 
-from co2_opinf.arrays import Ints
+from co2_opinf.arrays import ALL, Floats, Ints
 from co2_opinf.errors import DataError
 from co2_opinf.field.grid import Grid
-from co2_opinf.oco2.scanning import Opened
+from co2_opinf.field.steps import in_run, run_of
 from co2_opinf.reading.belonging import require_one_run, require_one_unit
-from co2_opinf.reading.files import Fingerprint
-from co2_opinf.reading.finding import HDF5_SIGNATURE, signature
-from co2_opinf.reading.flags import Declared
-from co2_opinf.reading.parts import ARRAY_LABEL, Part, array_part
-from co2_opinf.reading.readers import ArrayReader, Reader
+from co2_opinf.reading.flags import OUTSIDE_VALID_RANGE
+from co2_opinf.reading.parts import Part
 from co2_opinf.reading.record import Record
-from co2_opinf.reading.screening import Findings, Screen
-from co2_opinf.reading.selection import Selection
+from co2_opinf.reading.screening import Screen
 from co2_opinf.writing import SYNTHETIC_ATTRIBUTE
 
-# Below this, finding a variable's bytes takes longer than reading them through xarray.
-_FEWEST_BYTE_VALUES = 2**16
+_VALUES_AT_ONCE = 2**21
+# So many different flags may lie outside a valid range.
+_MOST_FLAGS = 8
 
 
-@dataclass(frozen=True)
-class Origin:
-    """A dataset that holds the variable and, unless it is the user's own, its file.
+def join(parts: list[Part], onto: Grid | None = None) -> Record:
+    """One record of `parts`, on their own grid or on the model's grid `onto`.
 
-    Attributes
-    ----------
-    opened : Opened or None
-        The file as it was opened, of which `dataset` may be one run.
-    watched : tuple of Fingerprint
-        The files that must not change while it is read.
+    Raises
+    ------
+    DataError
+        If they do not belong together.
     """
-
-    dataset: xr.Dataset
-    path: Path | None = None
-    opened: Opened | None = None
-    watched: tuple[Fingerprint, ...] = ()
-
-    @property
-    def label(self) -> str:
-        return str(self.path or ARRAY_LABEL)
-
-    def finish(self) -> None:
-        """Close the file after a read, and refuse it if it has changed."""
-        if self.opened:
-            self.opened.dataset.close()
-        for file in self.watched:
-            file.check()
-
-
-def join(origins: list[Origin], name: Hashable, selection: Selection, onto: Grid | None) -> Record:
-    """One record of the variable `name`, on its own grid or on the model's grid `onto`."""
-    parts = _parts(origins, name, selection)
     # The commonest kind of file is the standard, so that a message names the odd one.
     of_shape = Counter(part.grid.shape for part in parts)
     on_grid = Counter(part.grid for part in parts)
@@ -66,134 +39,81 @@ def join(origins: list[Origin], name: Hashable, selection: Selection, onto: Grid
         parts, key=lambda p: (of_shape[p.grid.shape], bool(p.grid.units), on_grid[p.grid])
     )
     grid, owner = (onto, "the model") if onto else (standard.grid, standard.label)
-    readers: list[Reader] = []
-    indexers: dict[Grid, dict[str, Ints]] = {grid: {}}
-    shared: dict[int, Reader] = {}
-    for origin, part in zip(origins, parts, strict=True):
-        ours, theirs = standard.calendar, part.calendar
-        if not (ours.matches(theirs) if ours else theirs is None):
+    calendar = standard.calendar
+    orders: dict[Grid, Ints | None] = {grid: None}
+    for part in parts:
+        if not (calendar.matches(part.calendar) if calendar else part.calendar is None):
             raise DataError(
                 f"{part.label} has another calendar than {standard.label}. Convert one of them."
             )
-        if part.grid not in indexers:
-            indexers[part.grid] = grid.positions_in(part.grid, part.label, owner)
-        if first := shared.get(id(part.variable)):
-            readers.append(_beside(first, origin))
-        else:
-            readers.append(_reader(origin, name, part, selection, indexers[part.grid], grid))
-            shared[id(part.variable)] = readers[-1]
+        if part.grid not in orders:
+            orders[part.grid] = _order_of_cells(part, grid, owner)
+    has_valid_range = _has_valid_range(standard)
+    parts = [_fitted_in(part, orders[part.grid], has_valid_range) for part in parts]
     if any(each.is_synthetic for each in on_grid) and not grid.is_synthetic:
         notice = {SYNTHETIC_ATTRIBUTE: "Partly synthetic data. Not observations."}
         grid = replace(grid, attrs=grid.attrs | notice)
 
+    numbers = {label: run for run, label in enumerate(dict.fromkeys(part.run for part in parts))}
     counts = [len(part.stamps) for part in parts]
     stamps = np.concatenate([part.stamps for part in parts])
-    order = np.argsort(stamps, kind="stable")
-    reader_of = np.repeat(np.arange(len(parts)), counts)[order]
-    row_in_reader = order - np.cumsum([0, *counts])[reader_of]
-    screen = Screen(
+    runs = np.repeat([numbers[part.run] for part in parts], counts)
+    order = np.lexsort([stamps, runs])
+    part_of = np.repeat(np.arange(len(parts)), counts)[order]
+    record = Record(
         grid,
-        stamps[order],
-        standard.calendar,
-        readers,
-        reader_of,
-        row_in_reader,
-        selection.finds_flags,
-        Findings(len(order)),
+        calendar,
+        parts,
+        part_of,
+        row_in_part=order - np.cumsum([0, *counts])[part_of],
+        stamps=stamps[order],
+        steps=in_run(np.arange(len(order)), runs[order]),
+        labels=tuple(numbers),
+        screen=Screen(grid, parts, None),
+        opening_notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
     )
-    record = _without_repeats(Record.of(screen))
-    if len(parts) > 1:
-        require_one_run(record, [origin.dataset.attrs for origin in origins])
-        require_one_unit(record, [part.grid.units for part in parts])
-    notes = dict.fromkeys(note for part in parts for note in part.notes)
-    return replace(record, opening_notes=(*notes, *record.opening_notes))
+    record = _without_repeats(record)
+    for run in record.by_run().values() if len(parts) > len(numbers) else ():
+        require_one_run(run)
+        require_one_unit(run)
+    return record
 
 
-def _parts(origins: list[Origin], name: Hashable, selection: Selection) -> list[Part]:
-    parts = []
-    described: dict[int, Part] = {}
-    for origin in origins:
-        opened = origin.opened
-        key = id(opened.dataset if opened and opened.offset else origin)
-        if key not in described:
-            described[key] = array_part(origin.dataset, name, origin.path, selection)
-            origin.finish()
-        part = described[key]
-        if opened and opened.offset:
-            part = replace(part, stamps=np.array([opened.stamp], float), label=origin.label)
-        parts.append(part)
-    return parts
+def _order_of_cells(part: Part, grid: Grid, owner: str) -> Ints | None:
+    """Where each cell of `grid` is among those of `part`; None if they are in place."""
+    own = part.grid
+    indexers = grid.positions_in(own, part.label, owner)
+    if not indexers and own.space_dims == grid.space_dims:
+        return None
+    cells = xr.Variable(own.space_dims, np.arange(own.size).reshape(own.shape))
+    return cells.isel(indexers).transpose(*grid.space_dims).values.ravel()
 
 
-def _reader(
-    origin: Origin,
-    name: Hashable,
-    part: Part,
-    selection: Selection,
-    indexers: dict[str, Ints],
-    grid: Grid,
-) -> Reader:
-    variable, opened = part.variable, origin.opened
-    factor = opened.factor if opened else 1.0
-    is_exact = variable.dtype.kind == "f" and factor == 1
-    dtype = np.result_type(variable.dtype, np.float32) if is_exact else np.dtype(float)
-    is_moved = bool(indexers) or part.grid.space_dims != grid.space_dims
-
-    def declared(is_masked: bool) -> Declared:
-        return Declared.of(variable, origin.dataset.attrs, selection.flags, factor, is_masked)
-
-    def arranged(values: xr.Variable) -> xr.Variable:
-        return values.isel(indexers).transpose(..., *grid.space_dims) if is_moved else values
-
-    if opened and (opened.offset or (not is_moved and _is_as_stored(origin, name, variable))):
-        from co2_opinf.reading.hdf5 import ByteReader, Layout
-
-        (file,) = origin.watched
-        layout = (
-            Layout(np.dtype(float), variable.shape, opened.offset)
-            if opened.offset
-            else Layout.of(file, f"{opened.dataset.encoding['group']}/{name}", variable.shape)
-        )
-        if layout:
-            numbers = np.arange(grid.size * is_moved)
-            cells = (
-                arranged(xr.Variable(part.grid.space_dims, numbers.reshape(part.grid.shape)))
-                if is_moved
-                else None
-            )
-            order = None if cells is None else cells.values.ravel()
-            # Unpacking may round a fill value onto its neighbours, and a decoded copy should be
-            # without it. Elsewhere it is cheaper to look only where the screen finds it.
-            fill = variable.encoding.get("_FillValue", np.nan)
-            is_coded = bool(layout.filters or {"scale_factor", "add_offset"} & {*variable.encoding})
-            fills = (fill,) if is_coded and fill == fill else ()
-            return ByteReader(part.label, dtype, declared(bool(fills)), file, layout, order, fills)
-    # A table has been read whole, so it no longer matters what becomes of its file.
-    is_table = opened is not None and "group" not in opened.dataset.encoding
-    finish = origin.finish if opened and not is_table else None
-    return ArrayReader(part.label, dtype, declared(True), arranged(variable), factor, finish)
+def _fitted_in(part: Part, order: Ints | None, has_valid_range: bool) -> Part:
+    if not has_valid_range:
+        part = replace(part, flags=tuple(f for f in part.flags if f.note != OUTSIDE_VALID_RANGE))
+    if order is None:
+        return part
+    # Its cells can be put in order only if all are read at once.
+    chunk = part.chunk[0], part.grid.size
+    return replace(part, load=partial(_load_in_order, part.load, order), chunk=chunk)
 
 
-def _is_as_stored(origin: Origin, name: Hashable, variable: xr.Variable) -> bool:
-    """Whether `variable` is the whole of a sizeable netCDF-4 variable, in its own order."""
-    assert origin.opened and origin.path
-    stored = origin.opened.dataset.variables[name]
-    return (
-        variable.size >= _FEWEST_BYTE_VALUES
-        and (stored.dims, stored.shape) == (variable.dims, variable.shape)
-        and stored.dtype.kind != "b"
-        and "_Unsigned" not in stored.encoding
-        and signature(origin.path) == HDF5_SIGNATURE
-    )
+def _load_in_order(
+    load: Callable[[Ints, slice], Floats], order: Ints, rows: Ints, band: slice
+) -> Floats:
+    return load(rows, ALL).take(order, axis=1)
 
 
-def _beside(first: Reader, origin: Origin) -> Reader:
-    """The reader of a file that is laid out like the one that `first` reads."""
-    from co2_opinf.reading.hdf5 import ByteReader
-
-    assert isinstance(first, ByteReader) and origin.opened
-    layout = replace(first.layout, places=origin.opened.offset)
-    return replace(first, label=origin.label, file=origin.watched[0], layout=layout)
+def _has_valid_range(part: Part) -> bool:
+    """Flags are few numbers. A range that shuts out most numbers is from other units."""
+    flags = [flag for flag in part.flags if flag.note == OUTSIDE_VALID_RANGE]
+    if not flags:
+        return True
+    first = np.sort(np.argsort(part.stamps)[: 1 + 2**16 // part.grid.size])
+    distinct = np.unique(part.load(first, ALL))
+    outside = sum(np.count_nonzero(flag.matches(distinct)) for flag in flags)
+    return bool(outside <= max(distinct.size - outside, _MOST_FLAGS))
 
 
 def _without_repeats(record: Record) -> Record:
@@ -204,22 +124,25 @@ def _without_repeats(record: Record) -> Record:
     DataError
         If a step is repeated with different values.
     """
-    is_repeat = np.diff(record.stamps, prepend=-np.inf) == 0
+    is_repeat = np.append(
+        False, (np.diff(record.stamps) == 0) & (np.diff(run_of(record.steps)) == 0)
+    )
     repeats = np.flatnonzero(is_repeat)
     if repeats.size == 0:
         return record
-    blocks = -(-repeats.size * record.grid.size // 2**21)
+    blocks = -(-repeats.size * record.grid.size // _VALUES_AT_ONCE)
     for rows in np.array_split(repeats, min(blocks, repeats.size)):
         # A copy of a step may have been saved in float32.
         is_same = np.isclose(record.read(rows - 1), record.read(rows), 1.2e-7, 0, equal_nan=True)
         for row in rows[~is_same.all(axis=1)][:1]:
-            labels = dict.fromkeys(record.screens[0].label(each) for each in (row - 1, row))
+            labels = dict.fromkeys(record.part(each).label for each in (row - 1, row))
             raise DataError(
-                f"{record.label(row)} appears twice with different values, in "
-                f"{' and '.join(labels)}. Remove one of the two."
+                f"{record.label(row)} appears twice with different values of "
+                f"{record.grid.name or 'the field'}, in {' and '.join(labels)}. Remove one of "
+                "the two."
             )
     note = (
         f"Dropped {repeats.size:,} step{'s' * (repeats.size > 1)} repeated with equal values, "
         f"from {record.label(repeats[0])}."
     )
-    return replace(record.select(np.flatnonzero(~is_repeat)), opening_notes=(note,))
+    return replace(record.select(~is_repeat), opening_notes=(*record.opening_notes, note))

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from co2_opinf.checks import real_number
 from co2_opinf.errors import SettingError
+from co2_opinf.reading.finding import without_secrets
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The options of `open_field`, other than its dates; None leaves one to be found.
+    """The options that say how to read, other than the dates; None leaves one to be found.
 
     Attributes
     ----------
@@ -22,16 +23,26 @@ class Selection:
         Flags that stand for missing values. NaN among them says that there are no others.
     period : float
         Steps in a cycle. With it, a time axis whose epoch cannot be read counts as bare numbers.
+    label, units : str
+        What to call the field, and its units if it states none.
+    runs : str
+        The dimension or coordinate that tells independent runs apart.
+    preferred : str
+        The variable to take if there are several and `variable` is not given.
     """
 
     variable: str | None = None
     time: str | None = None
     missing: object = None
     period: float | None = None
+    label: str | None = None
+    units: str | None = None
+    runs: str | None = None
+    preferred: str | None = None
 
     def __post_init__(self) -> None:
-        for name, value in [("variable", self.variable), ("time", self.time)]:
-            if not isinstance(value, str | None):
+        for name in ("variable", "time", "label", "units", "runs"):
+            if not isinstance(value := getattr(self, name), str | None):
                 raise SettingError(f"{name} must be a name, not {value!r}.")
         if self.period is not None:
             real_number("period", self.period, 2, 1e9)
@@ -55,7 +66,8 @@ class Column(NamedTuple):
     variable: str | None
 
     def __str__(self) -> str:
-        return self.path if self.variable is None else f"{self.path}:{self.variable}"
+        path = without_secrets(self.path)
+        return path if self.variable is None else f"{path}:{self.variable}"
 
 
 def _numbers(missing: Any) -> tuple[float, ...]:

@@ -9,18 +9,18 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import ALL, Floats, Ints
 from co2_opinf.errors import OutputError
-from co2_opinf.field.steps import as_slice
+from co2_opinf.field.steps import as_slice, stretches_of
 from co2_opinf.parallel import active_client, run_in_threads
 from co2_opinf.progress import progress_bar
-from co2_opinf.reading.readers import ArrayReader, Reader, stretches_of
+from co2_opinf.reading.parts import Part
 from co2_opinf.reading.record import Record
 
 IN_MEMORY_BYTES = 256 * 2**20
@@ -76,87 +76,71 @@ class _Copy:
         return {"shape": self.shape, "_values": self.read(np.arange(self.shape[0]))}
 
 
-@dataclass(frozen=True, eq=False)
-class _CopyReader(Reader):
-    copy: _Copy
-
-    def load(self, rows: Ints, band: slice = slice(None)) -> Floats:
-        # Flags are matched in the precision that they were stored in.
-        return self.copy.read(rows).astype(self.dtype, copy=False)
-
-
 def staged(
     record: Record, progress: bool | None, meanwhile: Callable[[], object] = lambda: None
 ) -> Record:
     """`record` as it is if that reads fast or nothing can hold a copy; else its decoded copy.
 
-    `meanwhile` is called while other threads decode.
+    `meanwhile` is called while other threads decode. Stage a record before it is screened.
     """
-    if active_client():
-        return record
-    wanted = list(_slow_rows(record))
+    wanted = {} if active_client() else dict(_slow_rows(record))
     if not wanted:
         return record
-    readers = [record.screens[screen].readers[owner] for screen, owner, _ in wanted]
-    cells, dtype = record.grid.size, np.result_type(*{reader.dtype for reader in readers})
-    count = sum(len(rows) for *_, rows in wanted)
+    parts, slow = list(record.parts), [record.parts[number] for number in wanted]
+    cells, dtype = record.grid.size, np.result_type(*{part.dtype for part in slow})
+    count = sum(map(len, wanted.values()))
     size = count * cells * dtype.itemsize
     if size > IN_MEMORY_BYTES and not (
-        any(reader.is_costly for reader in readers)
+        any(part.is_costly for part in slow)
         and size < shutil.disk_usage(tempfile.gettempdir()).free / 2
     ):
         return record
     lines = record.grid.shape[0] if record.grid.shape else 1
     line_bytes = cells // lines * dtype.itemsize
-    band = _band(max(reader.chunk for reader in readers), lines, line_bytes)
+    band = _band(max(part.chunk for part in slow), lines, line_bytes)
     copy = _Copy((count, cells), band * (cells // lines), dtype)
     bar = progress_bar("Decoding", size, progress, unit="B", unit_scale=True)
 
-    def decode(reader: Reader, rows: Ints, span: slice, row: int) -> None:
-        values = reader.load(rows, span)
+    def decode(part: Part, rows: Ints, span: slice, row: int) -> None:
+        values = part.load(rows, span)
         copy.write(row, span.start * (cells // lines), values)
         bar.update(values.size * dtype.itemsize)
 
-    screens = [
-        replace(
-            each,
-            readers=list(each.readers),
-            reader_of=each.reader_of.copy(),
-            row_in_reader=each.row_in_reader.copy(),
-        )
-        for each in record.screens
-    ]
     tasks, first, largest = [], 0, 1
-    for (number, _, rows), reader in zip(wanted, readers, strict=True):
-        screen = screens[number]
-        own = screen.row_in_reader[rows]
-        width = lines if _band(reader.chunk, lines, line_bytes) == lines else band
-        depth = _depth(reader.chunk[0], width * line_bytes)
+    for (number, rows), part in zip(wanted.items(), slow, strict=True):
+        is_whole = part.chunk[1] >= lines or _band(part.chunk, lines, line_bytes) == lines
+        width = lines if is_whole else band
+        depth = _depth(part.chunk[0], width * line_bytes)
         largest = max(largest, depth * width * line_bytes)
-        for _, start, stop in stretches_of(own // depth):
+        for _, start, stop in stretches_of(rows // depth):
             for line in range(0, lines, width):
                 span = slice(line, line + width)
-                tasks.append(partial(decode, reader, own[start:stop], span, first + start))
-        screen.reader_of[rows] = len(screen.readers)
-        screen.row_in_reader[rows] = first + np.arange(len(rows))
-        screen.readers.append(_CopyReader(reader.label, reader.dtype, reader.declared, copy))  # type: ignore[attr-defined]
+                tasks.append(partial(decode, part, rows[start:stop], span, first + start))
+        places = np.full(len(part.stamps), -1)
+        places[rows] = first + np.arange(len(rows))
+        parts[number] = replace(part, load=partial(_load, part, copy, places), is_direct=True)
         first += len(rows)
     # Dask graphs import what they like, and two threads must not import at once.
-    has_graph = any(isinstance(each, ArrayReader) and each.variable.chunks for each in readers)
+    has_graph = any(part.is_graph for part in slow)
     with bar:
         threads = 1 if has_graph else _LARGEST_SLAB_BYTES // largest
         run_in_threads(tasks, threads, (lambda: None) if has_graph else meanwhile)
-    return replace(record, screens=screens)
+    return replace(record, parts=parts)
 
 
-def _slow_rows(record: Record) -> Iterator[tuple[int, int, Ints]]:
-    """For each reader that is worth copying: its screen, its number, and rows in its own order."""
-    for number, screen in enumerate(record.screens):
-        rows = np.unique(record.row_in_screen[record.screen_of == number])
-        rows = rows[np.lexsort((screen.row_in_reader[rows], screen.reader_of[rows]))]
-        for owner, start, stop in stretches_of(screen.reader_of[rows]):
-            if not screen.readers[owner].is_direct:
-                yield number, owner, rows[start:stop]
+def _load(part: Part, copy: _Copy, places: Ints, rows: Ints, band: slice) -> Floats:
+    if (places[rows] < 0).any():
+        return part.load(rows, ALL)
+    # Flags are matched in the precision that they were stored in.
+    return copy.read(places[rows]).astype(part.dtype, copy=False)
+
+
+def _slow_rows(record: Record) -> Iterator[tuple[int, Ints]]:
+    """The number of each part that is worth copying, and its rows in their own order."""
+    order = np.lexsort([record.row_in_part, record.part_of])
+    for number, start, stop in stretches_of(record.part_of[order]):
+        if not record.parts[number].is_direct:
+            yield number, record.row_in_part[order[start:stop]]
 
 
 def _band(chunk: tuple[int, int], lines: int, line_bytes: int) -> int:

@@ -9,6 +9,7 @@ import xarray as xr
 
 from co2_opinf.arrays import Flags
 from co2_opinf.errors import DataError
+from co2_opinf.field.axes import is_dated, is_horizontal
 from co2_opinf.field.steps import evenly_spaced
 from co2_opinf.reading.files import Fingerprint, reading
 
@@ -20,12 +21,13 @@ _NEARLY_ALL = 0.9
 def group_names(path: Path) -> list[str]:
     import zarr
 
-    members = zarr.open_group(path, mode="r").members(max_depth=None)
+    with reading(str(path), Exception):
+        members = zarr.open_group(path, mode="r").members(max_depth=None)
     return [name for name, member in members if isinstance(member, zarr.Group)]
 
 
-def open_group(path: Path, group: str, options: dict[str, Any]) -> xr.Dataset:
-    """One group, in which Zarr 2's default fill of zero is a value like any other."""
+def open_group(path: Path, group: str) -> xr.Dataset:
+    """One group, undecoded, in which Zarr 2's default fill of zero is a value like any other."""
     stored = xr.open_dataset(
         path, engine="zarr", group=group or None, decode_cf=False, cache=False
     ).copy()
@@ -34,7 +36,7 @@ def open_group(path: Path, group: str, options: dict[str, Any]) -> xr.Dataset:
             is_packed = "scale_factor" in variable.attrs
             if np.array_equal(variable.attrs.get("_FillValue", 1), 0) and not is_packed:
                 del variable.attrs["_FillValue"]
-    return xr.decode_cf(stored, **{k: v for k, v in options.items() if k != "cache"})
+    return stored
 
 
 def inspect_chunks(
@@ -54,7 +56,13 @@ def inspect_chunks(
     watched, notes = [], []
     with reading(str(path)):
         group = zarr.open_group(path, mode="r", path=dataset.encoding.get("group", ""))
-        for each in [name, *map(str, dataset[name].coords)]:
+        # A mask or a height may well be zero throughout a chunk; a date or a place is not.
+        axes = [
+            key
+            for key, coord in dataset[name].coords.variables.items()
+            if key in coord.dims or is_dated(coord) or is_horizontal(key, coord)
+        ]
+        for each in [name, *map(str, axes)]:
             array = group.get(each)
             if not isinstance(array, zarr.Array) or not array.ndim:
                 continue

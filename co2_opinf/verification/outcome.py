@@ -21,7 +21,7 @@ from co2_opinf.methods.catalogue import REFERENCES
 from co2_opinf.methods.distribution import Distribution
 from co2_opinf.methods.history import History
 from co2_opinf.parallel import side_by_side
-from co2_opinf.reading.matrix import Matrix
+from co2_opinf.passes import Matrix
 from co2_opinf.verification.comparison import Comparison, compare
 from co2_opinf.verification.diagnostics import growth_and_amplitude
 from co2_opinf.verification.restarts import Trial, joined, past_spreads, restart

@@ -12,8 +12,7 @@ from co2_opinf.field.steps import rows_by_run
 from co2_opinf.methods.distribution import Distribution
 from co2_opinf.methods.forecaster import Forecaster
 from co2_opinf.methods.history import History
-from co2_opinf.passes import Block, Tally, run_pass
-from co2_opinf.reading.matrix import Matrix
+from co2_opinf.passes import Block, Matrix, Tally, run_pass
 from co2_opinf.verification.sums import ErrorSums, area_sums
 
 

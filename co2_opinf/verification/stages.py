@@ -8,14 +8,13 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.drivers.predictors import Predictor
-from co2_opinf.drivers.sources import months_of
 from co2_opinf.field.steps import on_clock, rows_at
 from co2_opinf.forecasting.contents import Contents
 from co2_opinf.inputs import Inputs
 from co2_opinf.methods.forecaster import Start
 from co2_opinf.methods.history import Drivers, History
 from co2_opinf.methods.start import encoded
-from co2_opinf.reading.matrix import Matrix
+from co2_opinf.passes import Matrix
 from co2_opinf.training import Training
 
 
@@ -52,8 +51,8 @@ class Stage:
     ) -> "Stage":
         """`encodings` are the latent states after `cut` by variable and method, if known."""
         matrices = {
-            name: Matrix(timed.record, timed.steps, training.surveys[name].frame)
-            for name, timed in inputs.fields.items()
+            name: Matrix(record, training.surveys[name].frame)
+            for name, record in inputs.fields.items()
         }
         histories: dict[str, dict[str, History]] = {method: {} for method in training.fits}
         for name, matrix in matrices.items():
@@ -71,9 +70,9 @@ class Stage:
         predictors = {}
         if "anomaly" in training.models:
             last = min(until, int(on_clock(inputs.first.steps).max()))
-            dates_between = months_of(inputs.first.clock, np.array([cut, last]))[:, 1]
+            clock, between = inputs.first.clock, np.array([min(cut + 1, last), last])
             predictors = {
-                name: own.extended(name, inputs.predictors[name], *dates_between)
+                name: own.extended(name, inputs.predictors[name], clock, between)
                 for name, own in training.models["anomaly"].predictors.items()
             }
         return cls(

@@ -10,6 +10,7 @@ from co2_opinf import Error
 from co2_opinf.drivers.forcing import forcing_history, read_forcing
 from co2_opinf.field.spacing import infer_clock
 from co2_opinf.model import contents_of
+from co2_opinf.reading.selection import Selection
 
 YEARS = np.arange(200)
 SCENARIOS = {
@@ -196,7 +197,7 @@ def test_a_coarser_forcing_holds_and_a_finer_one_is_averaged(calendar):
     clock = contents_of(co2_opinf.fit(target, method="trend")).clock
     days = pd.Series(np.arange(1200.0), pd.date_range("1900", periods=1200))
     given = {"years": pd.Series([3.0, 5, 4], [1900, 1901, 1902]), "days": days}
-    values = forcing_history(read_forcing(given, None), clock, (None,), np.arange(36)).values
+    values = forcing_history(read_forcing(given, Selection()), clock, (None,), np.arange(36)).values
     np.testing.assert_allclose(
         values.T, [np.repeat([3, 5, 4], 12), days.resample("MS").mean()[:36]]
     )
@@ -204,7 +205,7 @@ def test_a_coarser_forcing_holds_and_a_finer_one_is_averaged(calendar):
 
 def test_years_as_bare_numbers_meet_a_dated_forcing():
     clock = infer_clock(np.arange(1900.0, 1910), None)[0]
-    forcing = read_forcing({"u": yearly(np.arange(20.0), "u")}, None)
+    forcing = read_forcing({"u": yearly(np.arange(20.0), "u")}, Selection())
     np.testing.assert_allclose(
         forcing_history(forcing, clock, (None,), np.arange(10)).values[:, 0],
         np.arange(10),

@@ -4,7 +4,7 @@ import xarray as xr
 from samples import area_weights, climate
 
 import co2_opinf
-from co2_opinf.reading.opening import open_record
+from co2_opinf.opening import open_record
 from co2_opinf.reading.selection import Selection
 
 FIELD = climate(24)

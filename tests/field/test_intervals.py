@@ -7,11 +7,11 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from samples import only_part
 
 from co2_opinf import Error
 from co2_opinf.field.calendar import Calendar
 from co2_opinf.field.spacing import infer_clock
-from co2_opinf.reading.parts import array_part
 
 
 def part_of(time, edges=None, **attrs):
@@ -19,7 +19,7 @@ def part_of(time, edges=None, **attrs):
     if edges is not None:
         pairs = edges if np.ndim(edges) == 2 else np.column_stack([edges[:-1], edges[1:]])
         dataset["time_bnds"] = ("time", "nv"), pairs
-    return array_part(dataset, "v")
+    return only_part(dataset, "v")
 
 
 def clock_of(*arguments, **attrs):

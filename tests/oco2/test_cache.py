@@ -21,8 +21,9 @@ import co2_opinf
 from co2_opinf import write_granules
 from co2_opinf.errors import DownloadError, SettingError
 from co2_opinf.oco2 import granules, integrity
-from co2_opinf.oco2.cache import cache_folder, fetch_granules, fetch_headers
+from co2_opinf.oco2.cache import fetch_granules, fetch_headers
 from co2_opinf.oco2.granules import granule_name, scan_granule
+from co2_opinf.reading.downloads import cache_folder
 
 WEEK = ("2015-01-01", "2015-01-07")
 needs_signals = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")

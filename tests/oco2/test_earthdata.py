@@ -23,10 +23,11 @@ from earthdata_server import (
     stall_in_body,
 )
 
+from co2_opinf.connections import Origin, OriginSession
 from co2_opinf.errors import DownloadError, SettingError
-from co2_opinf.oco2.cache import cache_folder, fetch_granules
-from co2_opinf.oco2.connections import Origin, OriginSession
+from co2_opinf.oco2.cache import fetch_granules
 from co2_opinf.oco2.earthdata import Archive
+from co2_opinf.reading.downloads import cache_folder
 
 TOKEN, EXPIRED = EarthdataServer.token, EarthdataServer.expired_token
 

@@ -8,7 +8,7 @@ from samples import climate
 
 import co2_opinf
 from co2_opinf import Error, open_field
-from co2_opinf.reading.opening import open_record, open_runs
+from co2_opinf.opening import open_record
 from co2_opinf.reading.selection import NOTHING_SAID, Selection
 
 FIELD = climate(48)
@@ -150,7 +150,7 @@ def test_an_opened_field_keeps_its_time_bounds_unless_its_dates_change(folder):
 def test_runs_from_a_dimension_or_from_files(folder):
     runs = xr.concat([FIELD, FIELD + 1], xr.DataArray(["r1", "r2"], dims="member", name="member"))
     for source in (runs, folder(a=runs[0, :20], b=runs[1], c=runs[0, 20:])):
-        records = open_runs(source, NOTHING_SAID, "member")
+        records = open_record(source, Selection(runs="member")).by_run()
         assert list(records) == ["r1", "r2"]
         for record, run in zip(records.values(), runs, strict=True):
             np.testing.assert_array_equal(record.read(np.arange(48)), run.values.reshape(48, -1))

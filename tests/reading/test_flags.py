@@ -1,5 +1,3 @@
-import pickle
-
 import dask
 import netCDF4
 import numpy as np
@@ -11,8 +9,7 @@ from samples import climate, on_grid
 
 import co2_opinf
 from co2_opinf import Error, open_field
-from co2_opinf.reading import screening
-from co2_opinf.reading.opening import open_record
+from co2_opinf.opening import open_record
 from co2_opinf.reading.selection import Selection
 
 SHAPE = (120, 6, 8)
@@ -44,7 +41,7 @@ def spoilt(field, where, value):
 
 
 def notes_of(source, **options):
-    record = open_record(source, Selection(**options))
+    record = open_record(source, Selection(**options)).screened()
     record.read(np.arange(len(record)))
     return " ".join(record.notes)
 
@@ -199,8 +196,8 @@ def test_a_flag_at_the_end_of_an_index():
 
 
 def test_a_flag_that_the_sample_misses_is_masked_in_every_pass(monkeypatch):
-    monkeypatch.setattr(screening, "_SAMPLE_VALUES", 1)
-    monkeypatch.setattr(screening, "_BATCH_VALUES", 200)
+    monkeypatch.setattr("co2_opinf.reading.record._SAMPLE_VALUES", 1)
+    monkeypatch.setattr("co2_opinf.reading.record._BATCH_VALUES", 200)
     for step in range(50, 56):
         opened = open_field(spoilt(KELVIN, np.s_[step, 0, 0], -999))
         assert [int(opened.isnull().sum()) for _ in range(2)] == [1, 1]
@@ -210,7 +207,9 @@ def test_a_flag_that_the_sample_misses_is_masked_in_every_pass(monkeypatch):
 def test_the_order_of_reading_changes_neither_values_nor_counts(seed, flags):
     random = np.random.default_rng(seed)
     is_flag, rows = random.random(SHAPE) < 0.1, random.permutation(120)
-    record = open_record(KELVIN.where(~is_flag, random.choice(flags, SHAPE)), Selection())
+    record = open_record(
+        KELVIN.where(~is_flag, random.choice(flags, SHAPE)), Selection()
+    ).screened()
     for some in (rows[:9], rows, rows[::-1]):
         expected = KELVIN.where(~is_flag).values.reshape(120, -1)[some]
         np.testing.assert_array_equal(record.read(some), expected)
@@ -266,13 +265,10 @@ def test_missing_must_be_numbers(missing):
 def test_what_a_clusters_workers_mask_is_counted(tmp_path):
     distributed = pytest.importorskip("distributed")
     spoilt(KELVIN, np.s_[[7, 90], 1, 1], -9999).to_netcdf(tmp_path / "a.nc")
-    record = open_record(tmp_path, Selection())
     options = {"processes": False, "host": "127.0.0.1", "dashboard_address": None}
     cluster = distributed.LocalCluster(n_workers=1, protocol="tcp://", **options)
-    with cluster, distributed.Client(cluster) as client:
-        copy = pickle.dumps(record)
-        client.submit(lambda: pickle.loads(copy).read(np.arange(120))).result()
-        assert "Masked 2 values of -9999" in record.notes[0]
+    with cluster, distributed.Client(cluster):
+        assert "Masked 2 values of -9999" in repr(co2_opinf.fit(tmp_path, method="trend"))
 
 
 def test_net_emissions_may_end_at_minus_one():

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from samples import climate
 
 from co2_opinf import Error, open_field
-from co2_opinf.reading.opening import open_record, variable_names
+from co2_opinf.opening import open_record
 from co2_opinf.reading.selection import NOTHING_SAID
 
 FIELD = climate(24)
@@ -102,7 +102,6 @@ def test_groups_inherit_coordinates_and_are_named_where_ambiguous(tmp_path, name
 
     xr.testing.assert_equal(open_field(write({"a/b": FIELD.to_dataset()})), FIELD)
     path = write({"day": FIELD.to_dataset(), "night": (FIELD - 1).to_dataset()})
-    assert variable_names(path) == ["day/sst", "night/sst"]
     xr.testing.assert_equal(open_field(path, "night/sst"), FIELD - 1)
     for wanted in (None, "sst", "ice"):
         with pytest.raises(Error, match="day/sst, night/sst"):
@@ -142,9 +141,10 @@ def test_grib_is_read_and_no_index_is_left(tmp_path, name):
 
 def test_grib_with_two_kinds_of_level(tmp_path):
     values = write_grib(tmp_path / "a.grib", ["surface", "tropopause"])
-    names = variable_names(tmp_path)
-    assert len(names) == 2 and len([*tmp_path.iterdir()]) == 1
-    np.testing.assert_array_equal(open_field(tmp_path, names[1]), values)
+    with pytest.raises(Error, match=r": surface/t, tropopause/t\."):
+        open_field(tmp_path)
+    np.testing.assert_array_equal(open_field(tmp_path, "tropopause/t"), values)
+    assert len([*tmp_path.iterdir()]) == 1
 
 
 def test_grib_without_its_library_names_the_extra(tmp_path, monkeypatch):

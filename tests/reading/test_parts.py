@@ -2,13 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from samples import climate
+from samples import climate, only_part
 
 import co2_opinf
 from co2_opinf import Error
 from co2_opinf.field.spacing import infer_clock
 from co2_opinf.reading import folding
-from co2_opinf.reading.parts import array_part
 from co2_opinf.reading.selection import Selection
 
 MONTHS = pd.date_range("2000", periods=36, freq="MS")
@@ -17,7 +16,7 @@ FIELD = climate(36, time=MONTHS).rename("v")
 
 def part_of(source, **options):
     dataset = source if isinstance(source, xr.Dataset) else source.to_dataset()
-    return array_part(dataset, "v", selection=Selection(**options))
+    return only_part(dataset, "v", selection=Selection(**options))
 
 
 def dates_of(source, **options):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from samples import climate
 
 from co2_opinf import Error, open_field
-from co2_opinf.reading import hdf5, joining, readers, staging
-from co2_opinf.reading.opening import open_record
+from co2_opinf.opening import open_record
+from co2_opinf.reading import datasets, hdf5, netcdf, staging
 from co2_opinf.reading.selection import NOTHING_SAID
 
 FIELD = climate(150, (6, 8))
@@ -18,7 +18,7 @@ FIELD[:, 0, :3] = FIELD[40] = FIELD[5::7, 2, 2] = np.nan
 
 
 def read_as_bytes(patch):
-    patch.setattr(joining, "_FEWEST_BYTE_VALUES", 0)
+    patch.setattr(netcdf, "_FEWEST_BYTE_VALUES", 0)
     patch.setattr(hdf5, "FEWEST_CHUNK_VALUES", 0)
 
 
@@ -36,15 +36,15 @@ def test_each_compressed_value_is_decoded_once(
         read_as_bytes(monkeypatch)
     monkeypatch.setattr(staging, "IN_MEMORY_BYTES", in_memory_bytes)
     monkeypatch.setattr(staging, "_SLAB_BYTES", 4000)
-    reader = hdf5.ByteReader if kind == "bytes" else readers.ArrayReader
-    load, loads = reader.load, []
+    reader = hdf5 if kind == "bytes" else datasets
+    load, loads = reader._load, []
 
-    def counted(self, rows, band=slice(None)):
-        values = load(self, rows, band)
+    def counted(*given):
+        values, (rows, band) = load(*given), given[-2:]
         loads.append((rows[0] % chunks[0], (band.start or 0) % chunks[1], values.size))
         return values
 
-    monkeypatch.setattr(reader, "load", counted)
+    monkeypatch.setattr(reader, "_load", counted)
     record = staging.staged(open_record(tmp_path / "z", NOTHING_SAID), False)
     for rows in (np.arange(150), np.array([3, 90, 7])):
         np.testing.assert_array_equal(record.read(rows), FIELD.values.reshape(150, -1)[rows])
@@ -88,7 +88,7 @@ def test_bytes_equal_what_xarray_reads(tmp_path_factory, chunks, is_zipped, is_s
     FIELD[:20].to_netcdf(path, encoding={"sst": packing | storage})
     with pytest.MonkeyPatch.context() as patch:
         read_as_bytes(patch)
-        patch.setattr(readers.ArrayReader, "load", None)
+        patch.setattr(datasets, "_load", lambda *_: None)
         opened = open_field(path)
         for _ in range(2):
             np.testing.assert_allclose(opened, xr.load_dataarray(path), rtol=2e-7)

@@ -4,10 +4,11 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from samples import only_part
 
 from co2_opinf import Error
 from co2_opinf.field.axes import candidate_variables
-from co2_opinf.reading.parts import UNNAMED, array_part
+from co2_opinf.reading.datasets import UNNAMED
 from co2_opinf.reading.selection import Selection
 from co2_opinf.reading.tables import from_pandas, read_table
 
@@ -36,10 +37,10 @@ def lines(form, header="date,co2", dates=MONTHS):
 
 def assert_series(dataset, dates=MONTHS, name="co2", values=VALUES):
     assert list(dataset.data_vars) == [name]
-    part = array_part(dataset, name)
+    part = only_part(dataset, name)
     found = pd.DatetimeIndex(part.calendar.dates(part.stamps))
     np.testing.assert_array_equal(found, dates)
-    np.testing.assert_array_equal(part.variable, values)
+    np.testing.assert_array_equal(part.load(np.arange(len(dates)), slice(None))[:, 0], values)
 
 
 CLEAN = lines("{t:%Y-%m},{v}")
@@ -198,12 +199,12 @@ def test_pandas_objects(table):
 def test_an_index_of_years_is_dated_and_one_of_row_numbers_is_not():
     years = pd.date_range("1959", periods=26, freq="YS")
     assert_series(from_pandas(pd.Series(VALUES, years.year)), years, UNNAMED)
-    assert array_part(from_pandas(pd.Series(VALUES)), UNNAMED).calendar is None
+    assert only_part(from_pandas(pd.Series(VALUES)), UNNAMED).calendar is None
 
 
 def test_periods_keep_their_bounds():
     years = SERIES.set_axis(pd.period_range("2000", periods=26, freq="Y-SEP"))
-    calendar = array_part(from_pandas(years), "co2").calendar
+    calendar = only_part(from_pandas(years), "co2").calendar
     bounds = calendar.dates(np.array(calendar.interval[1:]))
     np.testing.assert_array_equal(bounds, pd.to_datetime(["2024-10-01", "2025-10-01"]))
 

@@ -1,0 +1,67 @@
+"""A record as a lazy xarray object, and the way back from that object to its parts."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from co2_opinf.arrays import Floats
+from co2_opinf.field.areas import FROM_BOUNDS
+from co2_opinf.field.grid import NO_OTHER_FLAGS_ATTRIBUTE
+from co2_opinf.field.labelling import labelled
+from co2_opinf.field.lazy import LazyValues, dask_array
+from co2_opinf.reading.record import Record
+
+_CHUNK_VALUES = 2**22
+
+
+def lazy_field(record: Record) -> xr.DataArray:
+    """`record` as a Dask-backed array, with the flags masked that all its steps show."""
+    grid, shape = record.grid, (len(record), *record.grid.shape)
+    rows = max(1, _CHUNK_VALUES // grid.size)
+    data = dask_array(_RecordValues(shape, record.dtype, record), (rows, *grid.shape))
+    times = record.calendar.dates(record.stamps) if record.calendar else record.stamps
+    array = labelled(grid, data, times, record.stamps, record.calendar)
+    areas, source = grid.areas
+    if source == FROM_BOUNDS:
+        # A DataArray cannot hold bounds, so it carries what they are needed for.
+        attrs = {"standard_name": "cell_area", "units": "m2", "derived_from": source}
+        array = array.assign_coords(cell_area=xr.Variable(areas.dims, areas.values, attrs))
+    if not record.finds_flags:
+        array.attrs[NO_OTHER_FLAGS_ATTRIBUTE] = "true"
+    return array
+
+
+def read_directly(record: Record, array: xr.DataArray) -> Record:
+    """Point `record`, which was made of `array`, at the files if `lazy_field` made that array."""
+    # Dask keeps what an array was made from under this key, until it is cut or computed with.
+    graph = getattr(array.data, "dask", {}) if array.chunks else {}
+    values = graph.get(f"original-{array.data.name}") if graph else None
+    if not isinstance(values, _RecordValues):
+        return record
+    known, grid = values.record, record.parts[0].grid
+    is_as_made = (known.grid.dims, known.finds_flags) == (grid.dims, record.finds_flags)
+    if not is_as_made or record.grid is not grid:
+        return record
+    known = replace(known.select(record.row_in_part), grid=grid)
+    is_dated_alike = known.calendar and known.calendar.matches(record.calendar)
+    if is_dated_alike and np.array_equal(known.stamps.round(), record.stamps.round()):
+        # Only the files know their time bounds.
+        return known
+    return replace(known, stamps=record.stamps, calendar=record.calendar)
+
+
+@dataclass(frozen=True, eq=False)
+class _RecordValues(LazyValues):
+    record: Record
+    _screened: list[Record] = field(default_factory=list)
+
+    def __getitem__(self, key: tuple[Any, ...]) -> Floats:
+        # Not before: a sample may cost as much as the whole. Two threads would find the same.
+        if not self._screened:
+            self._screened.append(self.record.screened())
+        rows = np.arange(self.shape[0])[key[0]]
+        out = np.empty((rows.size, self.record.grid.size), self.dtype)
+        values = self._screened[0].read(rows.ravel(), out=out).reshape(*rows.shape, *self.shape[1:])
+        return values[(*[slice(None)] * rows.ndim, *key[1:])]

@@ -101,7 +101,6 @@ def test_common_flags_are_masked(name, place):
         ("celsius", -273.15),
         ("celsius", -9999 - 273.15),
         ("celsius", -9.99),
-        ("celsius", -5000),
     ],
 )
 def test_smaller_flags_are_masked_where_they_cannot_be_real(name, flag):
@@ -119,7 +118,7 @@ def test_several_flags_are_counted_and_the_input_is_untouched():
     xr.testing.assert_identical(field, before)
 
 
-@pytest.mark.parametrize("flag", [99.9, 500, 12345])
+@pytest.mark.parametrize("flag", [99.9, 500, 12345, -5000])
 def test_a_doubtful_value_is_refused_with_its_date_and_cell(flag):
     field = spoilt(FIELDS["celsius"], np.s_[12::9, 5, 0], flag)
     with pytest.raises(Error, match=rf"{flag} at 2001-01-01, lat=75.0, lon=0.0.*missing={flag}"):
@@ -167,11 +166,22 @@ def test_wild_noise_passes_at_any_scale(seed, power, dtype):
     np.testing.assert_array_equal(open_field(field), field)
 
 
-@pytest.mark.parametrize("name", ["kelvin", "celsius", "anomaly", "moles", "bloom"])
 @pytest.mark.parametrize("steps", [np.s_[50], np.s_[-1], np.s_[40:46]])
-def test_steps_of_zeros_are_gaps(name, steps):
-    field = FIELDS[name]
-    np.testing.assert_array_equal(open_field(spoilt(field, steps, 0)), spoilt(field, steps, np.nan))
+def test_steps_of_zero_kelvin_are_gaps(steps):
+    np.testing.assert_array_equal(
+        open_field(spoilt(KELVIN, steps, 0)), spoilt(KELVIN, steps, np.nan)
+    )
+
+
+@pytest.mark.parametrize("name", ["celsius", "anomaly", "moles", "bloom"])
+@pytest.mark.parametrize(
+    ("steps", "date"), [(np.s_[50], "2004-03"), (np.s_[-1], "2009-12"), (np.s_[40:46], "2003-05")]
+)
+def test_steps_of_zeros_that_could_be_real_are_refused_until_declared(name, steps, date):
+    field = spoilt(FIELDS[name], steps, 0)
+    with pytest.raises(Error, match=f"0 at {date}.*missing=0"):
+        open_field(field).compute()
+    np.testing.assert_array_equal(open_field(field, missing=0), spoilt(field, steps, np.nan))
 
 
 def test_a_long_stretch_of_zeros_is_refused():
@@ -179,8 +189,7 @@ def test_a_long_stretch_of_zeros_is_refused():
         open_field(spoilt(FIELDS["anomaly"], np.s_[90:], 0)).compute()
 
 
-@pytest.mark.parametrize("flag", [-9999, 0])
-@pytest.mark.parametrize("name", ["kelvin", "celsius"])
+@pytest.mark.parametrize(("flag", "name"), [(-9999, "kelvin"), (0, "kelvin"), (-9999, "celsius")])
 def test_flags_are_gaps_in_training_test_and_initial(flag, name):
     bad, gappy = (spoilt(FIELDS[name], np.s_[[20, 110, 119]], value) for value in (flag, np.nan))
     scores = [co2_opinf.run_experiment(each, methods=["damped"]).scores for each in (bad, gappy)]

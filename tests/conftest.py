@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from earthdata_server import EarthdataServer
+from file_server import FileServer
 from hypothesis import HealthCheck, settings
 from network_guard import NetworkGuard
 
@@ -93,4 +94,10 @@ def earthdata(served_granules, home, monkeypatch):
     with EarthdataServer(served_granules) as server:
         for name, value in server.environment.items():
             monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def web():
+    with FileServer() as server:
         yield server

@@ -29,6 +29,7 @@ from co2_opinf.reading.selection import Selection
 _STEP_SECONDS = {0: 60, 1: 3600, 2: DAY, 3: 30 * DAY, 10: 10_800, 11: 21_600, 12: 43_200}
 _STEP_SECONDS |= {13: 1, 14: 900, 15: 1800, 254: 1}
 _METHODS = {"accum": "sum", "avg": "mean", "max": "maximum", "min": "minimum"}
+_PROJECTIONS = ("lambert", "lambert_azimuthal_equal_area", "mercator", "polar_stereographic")
 _MONTH = 28 * DAY
 
 
@@ -190,19 +191,27 @@ def _geometry(message: Any, path: Path) -> tuple[tuple[str, ...], dict[Any, Any]
             f"{path} is on a grid of the type {message['gridType']}, whose cells have no known "
             "places. Regrid it to latitudes and longitudes."
         ) from None
-    order: Ints = np.arange(lat.size)
-    if message["gridType"] in ("regular_ll", "regular_gg"):
-        (row, lats), (column, lons) = pd.factorize(lat), pd.factorize(lon, sort=True)
-        order = np.lexsort([column, row]).reshape(len(lats), len(lons))
-        coords = {"latitude": ("latitude", lats), "longitude": ("longitude", lons)}
-        return ("latitude", "longitude"), coords, order
-    dims: tuple[str, ...] = ("values",)
-    rows, columns = message.get("Ny", 0), message.get("Nx", 0)
-    if rows * columns == lat.size:
-        dims = ("y", "x")
-        by_column = message.get("jPointsAreConsecutive")
-        order = order.reshape((rows, columns), order="F" if by_column else "C")
-    return dims, {"latitude": (dims, lat[order]), "longitude": (dims, lon[order])}, order
+    kind, rows, columns = message["gridType"], message.get("Ny", 0), message.get("Nx", 0)
+    if rows * columns != lat.size:
+        coords = {"latitude": ("values", lat), "longitude": ("values", lon)}
+        return ("values",), coords, np.arange(lat.size)
+    by_column = message.get("jPointsAreConsecutive")
+    scanned = np.arange(lat.size).reshape(-1, rows if by_column else columns)
+    order = scanned.copy()
+    if message.get("alternativeRowScanning"):
+        order[1::2] = scanned[1::2, ::-1]
+    scanned, order = (scanned.T, order.T) if by_column else (scanned, order)
+    if kind in _PROJECTIONS:
+        # Here ecCodes lists the places row by row, as if x and y rose from the first.
+        if message["iScansNegatively"] or not message["jScansPositively"]:
+            raise DataError(f"{path} scans its {kind} grid backwards. Convert it to netCDF.")
+        scanned = np.arange(lat.size).reshape(rows, columns)
+    lat, lon = lat[scanned], lon[scanned]
+    if kind not in ("regular_ll", "regular_gg"):
+        return ("y", "x"), {"latitude": (("y", "x"), lat), "longitude": (("y", "x"), lon)}, order
+    eastward = np.argsort(lon[0])
+    coords = {"latitude": ("latitude", lat[:, 0]), "longitude": ("longitude", lon[0, eastward])}
+    return ("latitude", "longitude"), coords, order[:, eastward]
 
 
 class _Values(xr.backends.BackendArray):

@@ -53,11 +53,20 @@ def aligned(cells: list[str], row: list[str]) -> list[str] | None:
     filled = [*filter(None, cells)]
     if len(filled) < 2 or is_datum(filled[0]) or any(map(looks_like_date, filled)):
         return None
-    for names in _completions(cells, row):
-        months = {month_of(name) or middle_month(name) for name in names[1:]} - {None}
-        if len(months) == 12 or any(map(_says_when, names, row)):
-            return names
-    return None
+    count = len(cells)
+    if not any(map(is_datum, row[count - 1 :])) or count >= len(row):
+        # Text at the end of a row may hold the delimiter.
+        return cells if _has_months(cells) or any(map(_says_when, cells, row)) else None
+    if count + 1 != len(row):
+        return None
+    for at in range(1, len(row)):
+        # A space within a stamp makes two columns of it.
+        if is_time_of_day(row[at]) and _says_when(cells[at - 1], row[at - 1]):
+            return [*cells[:at], "time of day", *cells[at:]]
+    # A table of months may name no column of years, and R names none of row numbers.
+    if _has_months(cells) or (not _is_date(row[0]) and any(map(_says_when, cells, row[1:]))):
+        return ["", *cells]
+    return cells if any(map(_says_when, cells, row)) else None
 
 
 def read_header(
@@ -121,18 +130,13 @@ def leading_dates(table: pd.DataFrame) -> list[str] | None:
     return names
 
 
-def _completions(cells: list[str], row: list[str]) -> Iterator[list[str]]:
-    """The ways in which `cells` may be a name for each cell of `row`."""
-    if len(cells) >= len(row):
-        yield cells
-    elif len(cells) == len(row) - 1:
-        # A space within a stamp makes two columns of it.
-        for at in range(1, len(row)):
-            if is_time_of_day(row[at]) and looks_like_date(row[at - 1]):
-                yield [*cells[:at], "time of day", *cells[at:]]
-        # R names no column of row names, and a table of months may name none of years.
-        yield ["", *cells]
-        yield cells
+def _has_months(names: list[str]) -> bool:
+    return len({month_of(name) or middle_month(name) for name in names} - {None}) == 12
+
+
+def _is_date(cell: object) -> bool:
+    """Whether `cell` is a date in any form, or begins with a year."""
+    return looks_like_date(cell) or re.match(r"[12]\d{3}", str(cell)) is not None
 
 
 def _says_when(name: str, cell: str) -> bool:

@@ -101,10 +101,13 @@ class Verdict:
                 doubtful, is_rest = [*doubtful, value], is_other
         verdict = cls._around(distinct[is_rest], counts[is_rest])
         verdict = verdict._of_quantity(grid, sample, distinct[is_rest])
+        # A level that a series keeps for a while has come only once.
         found = {
             value: verdict.on(value, recurs=True)
             for value in distinct[~is_rest & (counts >= _RECURS)].tolist()
             if value not in doubtful
+            and not verdict.clear[0] <= value <= verdict.clear[1]
+            and comings(sample == value).sum() >= _RECURS
         }
         return replace(
             verdict,
@@ -159,7 +162,8 @@ class Verdict:
     def _of_quantity(self, grid: Grid, sample: Floats, rest: Floats) -> "Verdict":
         """With what the field cannot be, as far as the `rest` of its `sample` bears that out."""
         quantity = quantity_of(grid)
-        is_other, is_zero = np.abs(sample) > 0, sample == 0
+        is_zero = sample == 0
+        is_other = (sample >= self.low) & (sample <= self.high) & ~is_zero
         is_blank = is_zero.any(axis=1) & ~is_other.any(axis=1)
         among = np.ix_(~is_blank, is_other.any(axis=0))
         has_zeros = is_zero[among].sum() > _COMMON * is_other[among].sum()
@@ -172,7 +176,7 @@ class Verdict:
             floor = min(self.low, 0)
             ceiling = 100 if quantity.is_share and self.high <= 100 else np.inf
         # A night or a dry spell comes on gradually.
-        peaks = np.fmax.reduce(np.abs(sample[is_other.any(axis=1)]), axis=1)
+        peaks = np.max(np.abs(sample), axis=1, where=is_other, initial=0)[is_other.any(axis=1)]
         fades = peaks.size > 0 and peaks.min() < _COMMON * np.median(peaks)
         is_natural = has_zeros or fades or quantity.is_amount or comings(is_blank) >= _HABIT
         other_scale: tuple[float, ...] = ()
@@ -193,10 +197,11 @@ def is_listed(values: Floats, grid: Grid, packings: Iterable[Packing]) -> Flags:
     if quantity_of(grid).scale:
         # A flag may have been converted along with the temperatures.
         scalings |= {(1, ZERO_CELSIUS), (1, -ZERO_CELSIUS)}
-    values = values.astype(float)
+    is_finite = np.isfinite(values)
+    values = np.where(is_finite, values, 0).astype(float)
     listed, size = _list(frozenset(scalings)), np.abs(values)
     nearest = listed.take(listed.searchsorted(values - PRECISION * size), mode="clip")
-    return np.isfinite(values) & ((np.abs(nearest - values) <= PRECISION * size) | (size >= _HUGE))
+    return is_finite & ((np.abs(nearest - values) <= PRECISION * size) | (size >= _HUGE))
 
 
 @lru_cache(maxsize=16)

@@ -1,4 +1,7 @@
+from bisect import bisect_left
+
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from samples import climate, on_grid, red_noise, rms, series
@@ -157,3 +160,48 @@ def test_each_variable_is_scored_as_it_would_be_alone():
     assert both.skill["rmse"].sel(variable="x", model="anomaly") < 0.4 * alone.skill["rmse"].min()
     assert both.comparison(lead=1, variable="x").is_better
     assert set(both.hindcast(steps=1).data_vars) == {"x", "y"}
+
+
+def first_hindcast_sees(target, predictor):
+    """How long after a start the last stamp of `predictor` lies that bears on its forecast."""
+    origin = target["time"].values[-20]
+
+    def forecast(own):
+        result = co2_opinf.run_experiment(
+            target, predictors={"p": own}, methods=["anomaly"], leads=[1], train=len(target) - 30
+        )
+        return result.hindcast(steps=1).sel(init=origin).values[0]
+
+    times, usual = predictor["time"], forecast(predictor)
+    row = int(times.searchsorted(origin))
+    near = np.arange(row - 2, row + 8)
+    # Where changing everything from a stamp on first makes no difference.
+    unseen = bisect_left(
+        near, True, key=lambda at: forecast(predictor.where(times < times[at], 3)) == usual
+    )
+    return times.values[near[unseen] - 1] - origin
+
+
+DAYS = series(red_noise(RNG, 1400, (), 0.95), start="2001-01-01", freq="D")
+HOURS = series(red_noise(RNG, 1200, (), 0.95), start="2001-01-01", freq="h")
+WEEKS = DAYS.resample(time="W").mean()
+
+
+def without_frequency(array):
+    return array.assign_coords(time=array["time"].values)
+
+
+@pytest.mark.parametrize(
+    ("target", "predictor", "seen"),
+    [
+        (WEEKS, DAYS, "0D"),
+        (without_frequency(WEEKS), DAYS, "-1D"),
+        (HOURS[::6], HOURS, "-1h"),
+        (HOURS[::6], HOURS.assign_attrs(cell_methods="time: point"), "0h"),
+        (DAYS[:200].assign_attrs(cell_methods="time: point"), DAYS, "-1D"),
+        (HOURS[:200].shift(time=1), HOURS, "0h"),
+    ],
+    ids=["weeks", "weeks of unknown days", "hours", "instants", "daily instants", "alike"],
+)
+def test_a_predictor_counts_as_far_as_the_step_is_known_to_reach(target, predictor, seen):
+    assert first_hindcast_sees(target, predictor) == pd.Timedelta(seen)

@@ -218,3 +218,23 @@ def test_bounds_that_wrap_round_the_meridian():
     edges = ("lon", "nv"), [[315, 45], [45, 135], [135, 315]]
     grid = grid_of(["lat", "lon"], (1, 3), {"lat": [0], "lon": [0, 90, 225]}, lon_bnds=edges)
     np.testing.assert_allclose(grid.weights, [0.5, 0.5, 1])
+
+
+@pytest.mark.parametrize(
+    "lon", [[0, 90, 180, 270, 360], [-180, -90, 0, 90, 180], [270, 0, 90, 180, 270, 0]]
+)
+@pytest.mark.parametrize("is_mesh", [False, True])
+@pytest.mark.parametrize("is_halo_masked", [False, True])
+def test_a_repeated_meridian_counts_once(lon, is_mesh, is_halo_masked):
+    whole = climate(24, (4, 4)).assign_coords(lon=[0, 90, 180, 270]).expand_dims(level=2, axis=1)
+    field = whole.sel(lon=np.mod(lon, 360)).assign_coords(lon=lon).copy()
+    field[..., 4:] += np.nan if is_halo_masked else 0
+    if is_mesh:
+        places = dict(zip(["lat", "lon"], xr.broadcast(field["lat"], field["lon"]), strict=True))
+        field = field.drop_vars([*places]).rename(lat="j", lon="i")
+        field = field.assign_coords({k: (("j", "i"), v.values) for k, v in places.items()})
+    ours, once = (
+        co2_opinf.fit(each, method="persistence").forecast(1, region="all")
+        for each in (field, field[..., :4])
+    )
+    np.testing.assert_allclose(ours, once, rtol=1e-9)

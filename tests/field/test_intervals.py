@@ -175,3 +175,29 @@ def test_a_stray_date_is_named(step, stray, way_out):
 def test_a_long_outage_is_no_stray_date():
     dates = pd.date_range("1950", periods=800, freq="MS")
     assert clock_of(dates.delete(slice(24, 700))).step_label == "1 month"
+
+
+@pytest.mark.parametrize("step", ["W", "W-WED", "QE-NOV", "QS-FEB", "YE-SEP", "YS-JUL"])
+def test_the_frequency_of_an_index_gives_the_intervals_that_pandas_averaged(step):
+    days = pd.date_range("1990", "2009").to_series()
+    groups = days.resample(step)
+    first, last = groups.min()[1:-1], groups.max()[1:-1]
+    clock = clock_of(first.index)
+    assert clock.has_known_bounds
+    assert_edges(clock, np.append(first, last.to_numpy()[-1] + np.timedelta64(1, "D")))
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "is_plain"),
+    [
+        ("2000-01-01 12:00", "D", True),
+        ("2000-01-31", "ME", True),
+        ("2000-12-31", "YE", True),
+        ("2000-10-01", "YS-OCT", False),
+        ("2000-01-01", "QS", False),
+        ("2000-01-01", "7D", False),
+        ("2000-01-01", "6h", False),
+    ],
+)
+def test_stamps_plainly_mark_only_days_months_and_calendar_years(start, step, is_plain):
+    assert clock_of(pd.date_range(start, periods=20, freq=step).values).has_known_bounds == is_plain

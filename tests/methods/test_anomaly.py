@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from samples import area_weights, climate, embedded, of_method, on_grid, red_noise
+from samples import area_weights, climate, embedded, of_method, on_grid, red_noise, series
 
 import co2_opinf
 from co2_opinf.model import contents_of
@@ -174,3 +174,10 @@ def test_far_beyond_validation_the_band_allows_for_a_changed_slope():
     field = climate(480) + 0.1 * t + 0.03 * np.maximum(t - 300, 0)
     band = co2_opinf.fit(field[:240]).forecast(240, quantiles=[0.05, 0.95])
     assert ((band[0] < field) & (field < band[1]))[-60:].all()
+
+
+def test_white_noise_on_a_line_adds_no_drift_to_it():
+    for seed in range(12):
+        line = series(np.arange(300) / 10)
+        noise = np.random.default_rng(seed).normal(0, 0.3, 240)
+        assert abs(co2_opinf.fit(line[:240] + noise).forecast(60) - line)[-1] < 0.3

@@ -130,3 +130,58 @@ def test_the_bounds_hold_in_single_precision(monkeypatch):
     monkeypatch.setattr("co2_opinf.methods.survey._SMALL_VALUES", 0)
     members = co2_opinf.fit(ICE).forecast(12, members=20)
     assert members.dtype == np.float32 and (members.min(), members.max()) == (0, 1)
+
+
+FALLING = series(30 - np.arange(240) / 10 + 0.3 * red_noise(np.random.default_rng(1), 240, (), 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "attrs", "is_amount"),
+    [
+        ("terrain", {}, False),
+        ("Ukraine", {}, False),
+        ("rain_anomaly", {"units": "mm/day"}, False),
+        ("Rain", {"units": "degC"}, False),
+        ("tp", {"standard_name": "sea_surface_height"}, False),
+        ("totalRain", {}, True),
+        ("x", {"units": "mm d-1"}, True),
+        ("x", {"long_name": "Chlorophyll-a (not log-transformed)"}, True),
+        ("x", {"standard_name": "rainfall_flux", "long_name": "climate change run"}, True),
+    ],
+)
+def test_the_quantity_is_known_from_standard_name_units_and_whole_words(name, attrs, is_amount):
+    model = co2_opinf.fit(FALLING.rename(name).assign_attrs(attrs), method="trend")
+    assert model.bounds == (0 if is_amount else None, None)
+
+
+@pytest.mark.parametrize("rows", [np.s_[-12:], np.s_[:12], np.s_[200:]])
+def test_a_stretch_that_was_filled_with_one_value_is_no_limit(rows):
+    filled = FALLING + 300
+    filled[rows] = filled[rows].min() if rows.start else filled[rows].max()
+    assert co2_opinf.fit(filled, method="trend").bounds == (None, None)
+
+
+FLOORED = series(np.maximum(red_noise(np.random.default_rng(2), 240, (), 0.8) + 1, 0.25))
+
+
+def test_a_found_bound_gives_way_to_a_start_beyond_it_and_a_set_one_does_not():
+    later = FLOORED.where(np.arange(240) < 230, -0.5)
+    found, given = (
+        co2_opinf.fit(FLOORED[:200], method="persistence", bounds=own)
+        for own in (None, (0.25, None))
+    )
+    assert found.bounds == pytest.approx((0.25, None))
+    assert found.forecast(1, initial=later).item() == pytest.approx(-0.5)
+    assert given.forecast(1, initial=later).item() == pytest.approx(0.25)
+    hindcast = co2_opinf.run_experiment(later, train=200, methods=["persistence"]).hindcast(
+        "persistence", 1
+    )
+    assert hindcast.values[-1, 0] == pytest.approx(-0.5)
+
+
+@pytest.mark.parametrize(("name", "lowest"), [("rate", -5), ("rain", 0)])
+def test_only_the_quantitys_own_bound_holds_against_a_scenario(name, lowest):
+    push = series(np.append(FLOORED.values - 0.25, np.full(24, -5)))
+    model = co2_opinf.fit((FLOORED - 0.25).rename(name), forcing={"u": push}, method="scaling")
+    assert model.bounds[0] == 0
+    assert model.forecast(24)[-1] == pytest.approx(lowest, abs=0.01)

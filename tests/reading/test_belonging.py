@@ -154,3 +154,22 @@ def test_runs_from_a_dimension_or_from_files(folder):
         assert list(records) == ["r1", "r2"]
         for record, run in zip(records.values(), runs, strict=True):
             np.testing.assert_array_equal(record.read(np.arange(48)), run.values.reshape(48, -1))
+
+
+def test_a_scenario_continues_the_run_that_it_names_and_no_other(folder):
+    parent = {"parent_experiment_id": "historical", "parent_variant_label": "r2"}
+    future = FIELD[20:].to_dataset().assign_attrs(parent, experiment_id="ssp1", variant_label="r9")
+    past = FIELD[:20].to_dataset().assign_attrs(experiment_id="historical")
+    xr.testing.assert_equal(
+        open_field(folder(a=past.assign_attrs(variant_label="r2"), b=future)), FIELD
+    )
+    with pytest.raises(Error, match="variant_label is r1 and r9"):
+        open_field(folder(a=past.assign_attrs(variant_label="r1")))
+
+
+def test_units_name_a_source_without_any_and_contradict_none():
+    bare = FIELD.drop_attrs(deep=False)
+    assert "Sea (K)" in repr(co2_opinf.fit(bare, label="Sea", units="K", method="trend"))
+    assert open_field(FIELD, units="kelvin").attrs["units"] == "K"
+    with pytest.raises(Error, match="is in 'K', not 'degC'"):
+        open_field(FIELD, units="degC")

@@ -10,6 +10,7 @@ from samples import climate, on_grid
 import co2_opinf
 from co2_opinf import Error, open_field
 from co2_opinf.opening import open_record
+from co2_opinf.reading.screening import Screen
 from co2_opinf.reading.selection import Selection
 
 SHAPE = (120, 6, 8)
@@ -283,3 +284,70 @@ def test_what_a_clusters_workers_mask_is_counted(tmp_path):
 def test_net_emissions_may_end_at_minus_one():
     emissions = named((11 - HOURS / 10).round(), "emissions")[:, 0, 0]
     np.testing.assert_array_equal(open_field(emissions), emissions)
+
+
+@pytest.mark.parametrize(("name", "units"), [("Prague", "degC"), ("growth", "%"), ("price", "")])
+@pytest.mark.parametrize("count", [1, 4])
+def test_minus_one_is_real_unless_the_quantity_cannot_be_negative(name, units, count):
+    values = spoilt(named(rng().normal(5, 2, SHAPE).round(1).clip(0.4))[:, 0, 0], np.s_[:count], -1)
+    assert open_field(values.rename(name).assign_attrs(units=units)).notnull().all()
+    assert open_field(values.rename("total_rain")).isnull().sum() == count
+
+
+def test_a_month_at_the_freezing_point_every_year_is_real():
+    lake = spoilt(FIELDS["celsius"], np.s_[1::12], 0)
+    np.testing.assert_array_equal(open_field(lake), lake)
+
+
+def test_test_steps_have_no_say_in_what_training_masks():
+    flat = spoilt(named(rng().normal(400, 5, SHAPE)), np.s_[30, 0, 0], 999)
+    rising = flat.copy()
+    rising[100:] += 40 * HOURS[:20]
+    for field in (flat, rising):
+        model = co2_opinf.run_experiment(field, train=100, methods=["trend"]).models["trend"]
+        assert model.provenance["range"][1] < 430
+
+
+def test_a_saved_model_keeps_its_verdict_for_a_start_of_one_step(tmp_path):
+    land = spoilt(KELVIN, np.s_[:, 0], 0)
+    co2_opinf.fit(land[:-1], method="persistence").save(tmp_path / "m.nc")
+    start = spoilt(land[-1:], np.s_[0, 3, :2], [0, -99.9])
+    forecast = co2_opinf.load_model(tmp_path / "m.nc").forecast(1, initial=start)
+    assert (forecast[0, 0] == 0).all() and (forecast[0, 1:] > 275).all()
+
+
+def test_a_rising_record_passes_through_a_flags_number():
+    rising = named(300.0 + HOURS**1.5)[:, 0, 0]
+    at = int(np.abs(rising.values - 999).argmin())
+    rising[at] = 999
+    model = co2_opinf.fit(rising[:20], method="persistence")
+    assert model.forecast(1, initial=rising[: at + 1]).item() == pytest.approx(999)
+
+
+def test_a_leap_to_other_units_is_refused_where_a_drift_is_not():
+    rising = named(300.0 + HOURS)[:, 0, 0]
+    model = co2_opinf.fit(rising[:12], method="persistence")
+    assert model.forecast(1, initial=rising).item() == pytest.approx(419)
+    with pytest.raises(Error, match="model's units"):
+        model.forecast(1, initial=rising.where(HOURS[:, 0, 0] < 100, 10 * rising))
+
+
+def test_the_word_that_there_are_no_flags_travels_with_the_field(tmp_path):
+    odd = spoilt(KELVIN, np.s_[-1, 0, 0], -999)
+    opened = open_field(odd, missing=np.nan)
+    opened.to_netcdf(tmp_path / "a.nc")
+    for source in (opened, opened.compute(), opened[5:], tmp_path / "a.nc"):
+        model = co2_opinf.fit(source, method="persistence", bounds=(None, None))
+        for initial in (None, odd):
+            assert model.forecast(1, initial=initial)[0, 0, 0] == pytest.approx(-999)
+        assert model.forecast(1).attrs == KELVIN.attrs
+
+
+def test_a_clean_block_is_read_once_and_looked_at_once(monkeypatch):
+    record, looks = open_record(KELVIN, Selection()).screened(), []
+    look = Screen._look
+    monkeypatch.setattr(Screen, "_look", lambda *given: looks.append(1) or look(*given))
+    monkeypatch.setattr(Screen, "_where", None)
+    for _ in range(3):
+        np.testing.assert_array_equal(record.read(np.arange(120)), KELVIN.values.reshape(120, -1))
+    assert len(looks) == 1

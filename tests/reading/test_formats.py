@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -112,46 +113,40 @@ def test_a_variable_is_preferred_to_its_own_uncertainty():
     assert open_field(xr.Dataset({"sst_error": FIELD, "sst": FIELD})).name == "sst"
 
 
-def write_grib(path, levels=("surface",)):
-    eccodes = pytest.importorskip("eccodes")
-    values = np.random.default_rng(0).integers(270, 290, (5, 31, 16)).astype(float)
-    with path.open("wb") as file:
-        for level in levels:
-            for day, step in enumerate(values):
-                message = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib2")
-                eccodes.codes_set(message, "typeOfLevel", level)
-                eccodes.codes_set(message, "dataDate", 20200101 + day)
-                eccodes.codes_set_values(message, step.ravel())
-                eccodes.codes_write(message, file)
-                eccodes.codes_release(message)
-    return values
+def write_virtual(folder):
+    with h5py.File(folder / "part.bin", "w") as file:
+        file["v"] = FIELD.values
+    layout = h5py.VirtualLayout(FIELD.shape, float)
+    layout[:] = h5py.VirtualSource("part.bin", "v", FIELD.shape)
+    with h5py.File(folder / "a.nc", "w") as file:
+        virtual = file.create_virtual_dataset("v", layout, fillvalue=0)
+        for dim, (name, size) in zip(virtual.dims, FIELD.sizes.items(), strict=True):
+            file[name] = np.arange(size)
+            file[name].make_scale(name)
+            dim.attach_scale(file[name])
+    return folder / "a.nc"
 
 
-@pytest.mark.parametrize("name", ["a.grib", "download"])
-def test_grib_is_read_and_no_index_is_left(tmp_path, name):
-    values = write_grib(tmp_path / name)
-    field = open_field(tmp_path)
-    np.testing.assert_array_equal(field, values)
-    assert field["time"].dt.day.values.tolist() == [1, 2, 3, 4, 5]
-    assert [*tmp_path.iterdir()] == [tmp_path / name]
-    os.truncate(tmp_path / name, (tmp_path / name).stat().st_size - 100)
-    with pytest.raises(Error, match="cut short"):
+def test_a_virtual_dataset_is_read_from_beside_it_and_refused_without_that(tmp_path):
+    np.testing.assert_array_equal(open_field(path := write_virtual(tmp_path)), FIELD)
+    (tmp_path / "part.bin").unlink()
+    with pytest.raises(Error, match=r"from part\.bin, which is not there"):
+        open_field(path)
+
+
+def test_a_bug_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    FIELD.to_netcdf(tmp_path / "a.nc")
+    monkeypatch.setattr("co2_opinf.reading.datasets.read_time", lambda *_: {}["bug"])
+    with pytest.raises(KeyError):
         open_field(tmp_path)
 
 
-def test_grib_with_two_kinds_of_level(tmp_path):
-    values = write_grib(tmp_path / "a.grib", ["surface", "tropopause"])
-    with pytest.raises(Error, match=r": surface/t, tropopause/t\."):
-        open_field(tmp_path)
-    np.testing.assert_array_equal(open_field(tmp_path, "tropopause/t"), values)
-    assert len([*tmp_path.iterdir()]) == 1
-
-
-def test_grib_without_its_library_names_the_extra(tmp_path, monkeypatch):
-    (tmp_path / "a.grib").write_bytes(b"GRIB\0\0\0\2")
-    monkeypatch.setitem(sys.modules, "cfgrib", None)
-    with pytest.raises(Error, match=r"\[grib\]"):
-        open_field(tmp_path)
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_mask_whose_chunks_zarr_leaves_out(tmp_path, version):
+    land = (FIELD["lat"] > 50) & (FIELD["lon"] > 100)
+    masked = FIELD.assign_coords(land=land, depth=land * 5)
+    masked.chunk(lat=2).to_zarr(tmp_path / "a", zarr_format=version, consolidated=False)
+    np.testing.assert_array_equal(open_field(tmp_path / "a"), FIELD)
 
 
 def write_store(path, values, version, **options):

@@ -147,7 +147,7 @@ def test_a_few_stations_get_a_time_plot_each():
 
 def test_each_variable_and_run_is_shown():
     runs = xr.concat([FIELD, climate(96, seed=1)], pd.Index(["x", "y"], name="member"))
-    data = xr.Dataset({"a": runs, "b": 2 * runs})
+    data = xr.Dataset({"a": runs, "b": (2 * runs).assign_attrs(runs.attrs)})
     model = co2_opinf.fit(data, variable=["a", "b"], runs="member", **QUICK)
     assert [axes.get_ylabel() for axes in plot_forecast(model, 2, region="all").axes] == [
         "a (K)",

@@ -186,7 +186,9 @@ def test_a_lost_chunk_is_not_zeros(tmp_path, version, wet):
 
 def test_a_lost_chunk_of_gaps_is_reported_and_one_of_dates_refused(tmp_path):
     path = tmp_path / "a.zarr"
-    FIELD.chunk(time=6).to_zarr(path, consolidated=False, encoding={"time": {"chunks": 6}})
+    FIELD.chunk(time=6).to_zarr(
+        path, consolidated=False, encoding={"time": {"chunks": 6}, "sst": {"fill_value": np.nan}}
+    )
     shutil.rmtree(path / "sst/c/1")
     assert "lacks 1 of the 4 chunks of sst" in open_record(path, NOTHING_SAID).notes[0]
     np.testing.assert_array_equal(

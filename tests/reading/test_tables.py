@@ -210,7 +210,7 @@ def test_periods_keep_their_bounds():
 
 def test_rows_with_keys_make_a_field(read):
     coords = {"time": MONTHS, "lat": [10.0, 20.0], "lon": [0.0, 5.0, 10.0]}
-    field = xr.DataArray(np.random.default_rng(0).random((26, 2, 3)), coords, name="v")
+    field = xr.DataArray(np.random.default_rng(0).random((26, 2, 3)).round(9), coords, name="v")
     rows = field.to_series().sample(frac=1, random_state=0)
     for dataset in (from_pandas(rows), read(rows.to_csv())):
         xr.testing.assert_equal(dataset["v"], field)

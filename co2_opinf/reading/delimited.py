@@ -49,7 +49,7 @@ def read_delimited(path: Path, time: str | None) -> pd.DataFrame:
     delimiter = max(firsts, key=lambda each: sum(map(_is_data, readings[each][firsts[each] :])))
     head, first = readings[delimiter], firsts[delimiter]
     rows = [*filter(_is_data, head[first:])]
-    if not rows or "\0" in lines[first]:
+    if not rows:
         raise DataError(
             f"{path} holds no table. That needs lines with a date and numbers, separated by "
             "commas, semicolons, tabs or spaces."
@@ -70,7 +70,8 @@ def read_delimited(path: Path, time: str | None) -> pd.DataFrame:
     if table.iloc[:, key].dtype.kind == "O":
         # A long listing repeats its header.
         table = table[~table.iloc[:, key].isin([row[key] for row in head[:first] if row[key:]])]
-    table = table.loc[:, table.notna().any().to_numpy() | (table.columns != "")]
+    if header:
+        table = table.loc[:, table.notna().any().to_numpy() | (table.columns != "")]
     table = _with_numbers(table, mark, path)
     notes = [] if header else _name_dates(table, time, first, path)
     table.attrs = {"units": dict(zip(names, units, strict=False)), "flag": flag, "notes": notes}
@@ -111,12 +112,14 @@ def _name_dates(table: pd.DataFrame, time: str | None, first: int, path: Path) -
     """Name the date of a `table` that has no names, unless the user has; and give notes on it."""
     if time is not None:
         return []
-    names = leading_dates(table.set_axis(range(table.shape[1]), axis=1))
-    if names is None:
+    filled = table.set_axis(range(table.shape[1]), axis=1).dropna(axis=1, how="all")
+    found = leading_dates(filled)
+    if found is None:
         raise DataError(
             f"{path} does not name its {table.shape[1]} columns, and they do not begin with a "
             f"date. Add a line of names above line {first + 1}, such as 'year,month,co2'."
         )
+    names = [*pd.Series(found, filled.columns).reindex(range(table.shape[1]), fill_value="")]
     table.columns = pd.Index(names)
     listed = ", ".join(name or str(number) for number, name in enumerate(names, 1))
     return [f"The table names no columns. They were read as: {listed}."]
@@ -145,7 +148,9 @@ def _usual_width(rows: list[list[str]]) -> int:
 def _key_column(rows: list[list[str]]) -> int:
     """The first column in which nearly all `rows` have a date or a number."""
     counts = Counter(i for row in rows for i, cell in enumerate(row[:20]) if is_datum(cell))
-    return min((i for i in counts if counts[i] >= 0.9 * max(counts.values())), default=0)
+    most = max(counts.values(), default=0)
+    # Even a short table may end in a row of totals.
+    return min((i for i in counts if counts[i] >= min(0.9 * most, max(most - 1, 3))), default=0)
 
 
 def _is_like_the_rest(cells: list[str], key: int, numeric: int) -> bool:

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from codecs import BOM_BE, BOM_LE
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
@@ -18,6 +19,7 @@ HDF5_SIGNATURE = b"\x89HDF"
 
 _GRIB_SUFFIXES = {".grib", ".grib1", ".grib2", ".grb", ".grb1", ".grb2"}
 _NETCDF_SUFFIXES = {".nc", ".nc3", ".nc4", ".cdf", ".netcdf"}
+_HDF5_SUFFIXES = {".h5", ".hdf5", ".he5"}
 # In a folder, each kind describes those before it, as a .txt does beside .csv files.
 _TABLE_SUFFIXES = ({".csv", ".tsv"}, {".txt"}, {".dat", ".data"})
 _WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
@@ -121,10 +123,15 @@ def format_of(path: Path) -> str:
     other = _WORKBOOK if suffix in _WORKBOOK_SUFFIXES else other_format(start)
     if other:
         raise DataError(f"{path} is {other}.")
-    if suffix in _GRIB_SUFFIXES:
-        return "grib"
-    # The signature of HDF5 may follow a block of the user's own.
-    return "netcdf" if suffix in {*_NETCDF_SUFFIXES, ".h5", ".hdf5", ".he5"} else "table"
+    is_text = len(start) > 8 and (b"\0" not in start or start.startswith((BOM_LE, BOM_BE)))
+    if suffix in _GRIB_SUFFIXES | _NETCDF_SUFFIXES | _HDF5_SUFFIXES:
+        if is_text and start.isascii():
+            raise DataError(f"{path} is text, whatever its name says. Look at what is in it.")
+        # Their signatures may follow a header of the producer's own.
+        return "grib" if suffix in _GRIB_SUFFIXES else "netcdf"
+    if start and not (is_text or is_named_like_a_table(path)):
+        raise DataError(f"{path} cannot be read: it is not netCDF, GRIB or text.")
+    return "table"
 
 
 def is_named_like_a_table(path: Path) -> bool:

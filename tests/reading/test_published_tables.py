@@ -103,6 +103,7 @@ TABLES = {
     "no names, weekly": (rows("{t:%Y %m %d} {y} {v} 7 -999.99", WEEKS), "column 5", WEEKS),
     "no names, dates": (['" Has 2 columns "', *rows("{t:%F}, {v}", WEEKS)], None, WEEKS),
     "no names, a site": (rows("ABC {t:%Y %m} {v}"), None, MONTHS),
+    "no names, an empty column": (rows("{t:%Y,%m},,1.5,{v}"), "5", MONTHS),
     "no names, stamps": (rows("{t:%F %H:%M} {v}", HOURS), None, HOURS),
     "no names, days of the year": (
         rows("{t:%Y %j} {v}", pd.date_range("2001-04", periods=48)),
@@ -261,9 +262,14 @@ def test_a_workbook_is_told_to_be_saved_as_csv(tmp_path, name):
 
 @pytest.mark.parametrize(
     ("start", "kind"),
-    [(b"\x1f\x8b\x08", "an archive"), (b"\n<html>", "a web page"), (b"\x0e\x03\x13\x01", "HDF4")],
+    [
+        (b"\x1f\x8b\x08", "an archive"),
+        (b"\n<html>", "a web page"),
+        (b"\x0e\x03\x13\x01", "HDF4"),
+        (b"Error: no such file", "text"),
+    ],
 )
 def test_a_file_of_another_kind_is_named_and_not_called_damaged(tmp_path, start, kind):
-    (tmp_path / "a.nc").write_bytes(start + bytes(100))
+    (tmp_path / "a.nc").write_bytes(start + b" " * 100)
     with pytest.raises(Error, match=f"a.nc is {kind}"):
         open_field(tmp_path / "a.nc")

@@ -16,11 +16,13 @@ import xarray as xr
 from click.testing import CliRunner
 from samples import climate
 
+import co2_opinf
 from co2_opinf.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RECIPES = ROOT / "docs" / "recipes.md"
+NOAA = "https://gml.noaa.gov/webdata/ccgg/trends/co2"
 # A part imports only from those before it.
 LAYERS = [
     "errors arrays checks dates parallel progress locks marks writing connections",
@@ -138,18 +140,31 @@ def test_the_scenario_recipe_comes_near_the_unseen_runs(recipe_files):
     assert median == pytest.approx(names["asked"]["co2"]["2015":].values, rel=0.1)
 
 
-def test_the_cron_job_forecasts_from_the_newest_month(home, monkeypatch):
+def test_the_readme_forecasts_mauna_loa_from_its_address(real_data, web):
+    web.files["/co2_mm_mlo.csv"] = (real_data / "series" / "co2_mm_mlo.csv").read_bytes()
+    readme = (ROOT / "README.md").read_text()
+    follow(f"```sh\n{snippets(readme, 'sh')[1].replace(NOAA, web.url)}```")
+    model = co2_opinf.load_model("co2.nc")
+    low, middle, high = model.forecast(12, mean_over="year", quantiles=[0.05, 0.5, 0.95]).values[
+        :, 0
+    ]
+    assert f"{middle:.1f} ppm for 2025, within {low:.1f} to {high:.1f}" in readme
+    assert co2_opinf.plot_forecast(model, 3).axes[0].get_ylabel() == "CO2 (ppm)"
+
+
+def test_the_cron_job_forecasts_from_the_newest_month(home, web, monkeypatch):
     (home / "outlook").mkdir()
     monkeypatch.chdir(home / "outlook")
     made_up = climate(time=pd.date_range("2015-04", periods=120, freq="MS"))[:, 0, 0].to_series()
     columns = {"year": made_up.index.year, "month": made_up.index.month, "average": made_up}
-    pd.DataFrame(columns).to_csv("co2_mm_mlo.csv", index=False)
+    web.files["/co2_mm_mlo.csv"] = pd.DataFrame(columns).to_csv(index=False).encode()
     program = home / "venv" / "bin" / "co2-opinf"
     program.parent.mkdir(parents=True)
     program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m co2_opinf "$@"\n')
     program.chmod(0o755)
 
-    text = recipe("A monthly update")
+    text = recipe("A monthly update").replace(NOAA, web.url)
+    assert "https:" not in text
     follow(text.split("Then,")[0])
     Path("update.sh").write_text(snippets(text, "sh")[-1])
     command = snippets(text, "crontab")[0].split(maxsplit=5)[-1]

@@ -75,9 +75,9 @@ def find_time(array: xr.DataArray, dataset: xr.Dataset, time: str | None = None)
         The name that the user gave it.
     """
     coords = {name: coord for name, coord in array.coords.variables.items() if coord.ndim < 2}
-    beside = variables_along(array, dataset)
     if time is not None:
-        return time if time in (*array.dims, *coords, *beside) else None
+        is_there = time in (*array.dims, *coords) or time in variables_along(array, dataset)
+        return time if is_there else None
     axes = {
         dim: xr.Variable(dim, np.broadcast_to(0, size))
         for dim, size in array.sizes.items()
@@ -114,6 +114,7 @@ def find_time(array: xr.DataArray, dataset: xr.Dataset, time: str | None = None)
     found = best if best is not None and ranks[best][0] else None
     # The dates may lie in a variable of their own.
     along = axes[found].dims if found is not None else ()
+    beside = variables_along(array, dataset)
     beside = {name: other for name, other in beside.items() if along in ((), other.dims)}
     dated = (name for name, other in beside.items() if holds_dates(name, other))
     named = (

@@ -35,6 +35,15 @@ def test_a_linear_system_with_noise_is_recovered():
         np.testing.assert_allclose(learned, np.linalg.matrix_power(OPERATOR, lead), atol=0.1)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_line_in_white_noise_is_continued_though_its_last_values_stray(seed):
+    line = 25 - 0.1 * np.arange(300)
+    noise = np.random.default_rng(seed).normal(0, 0.3, 240)
+    forecast = co2_opinf.fit(series(line[:240] + noise)).forecast(60)
+    # Least squares itself errs by 0.05 there.
+    assert float(forecast[-1]) == pytest.approx(line[-1], abs=0.25)
+
+
 def test_decay_times_are_those_of_the_system():
     rng = np.random.default_rng(0)
     latent = np.hstack(

@@ -25,6 +25,8 @@ INCREMENT_LAGS = 12
 _INCREMENT_RADIUS = 0.9
 # Dickey and Fuller's critical values, of the t statistic and of steps times the leak.
 _CLEAR_LEAK, _FAST_LEAK = 3.5, 25
+# An autocorrelation that lies below this by two standard errors.
+_NEARLY_WHITE = 0.3
 _STEPS_PER_LAG = 6
 _SQUARED_MODES = 6
 # The quadratic term may see states this share of the training range beyond it.
@@ -141,10 +143,10 @@ def infer_increments(training: Training) -> Member:
     linear[:, 0] += np.diag(adds_up)
     inputs, none = problem.inputs_for(entries), np.empty((size, 0))
     if not training.is_forced and len(rows):
-        # A mode that cannot be told from white noise adds nothing up. The drift that its
+        # A mode that is shown to be nearly white noise adds nothing up. The drift that its
         # increments seem to have is only the noise in its first and last values.
-        lagged = states[rows[:, 0]] * states[rows[:, 1]]
-        is_white = lagged.mean(axis=0) < 2 * np.mean(states**2, axis=0) / np.sqrt(len(rows))
+        lagged = np.mean(states[rows[:, 0]] * states[rows[:, 1]], axis=0)
+        is_white = lagged < (_NEARLY_WHITE - 2 / np.sqrt(len(rows))) * np.mean(states**2, axis=0)
         inputs[adds_up & is_white] = 0
     return Member(
         name="increments",

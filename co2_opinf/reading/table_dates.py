@@ -121,6 +121,8 @@ def time_axis(columns: pd.DataFrame) -> xr.Dataset:
     since_midnight = _since_midnight(others)
     if _holds_dates(first):
         return _dated_axis(first, since_midnight)
+    if str(first.name).lower() == "yy" and (pd.to_numeric(first, errors="coerce") < 100).any():
+        raise DateError(f"the years under {first.name!r} have no century; write all four digits")
     if not others and not is_water_year(first.name):
         return _axis(first) if first.dtype.kind == "m" else _numbered_axis(first)
     parts = {part: own.to_numpy() for part, own in others.items() if part not in _WITHIN_DAY}

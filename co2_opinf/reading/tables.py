@@ -13,7 +13,7 @@ import xarray as xr
 
 from co2_opinf.arrays import Ints
 from co2_opinf.errors import DataError
-from co2_opinf.field.axes import NOTES_ATTRIBUTE, is_place_name
+from co2_opinf.field.axes import NOTES_ATTRIBUTE, is_only_time_name, is_place_name
 from co2_opinf.field.written_dates import (
     DateError,
     are_years,
@@ -126,7 +126,8 @@ def _dataset(
         series = np.array([_values(table[name], True, place) for name in months], float).T.ravel()
         years = table[used[0]].repeat(12)
         years = np.floor(years) if years.dtype.kind == "f" else years
-        wanted = wanted or UNNAMED
+        if is_only_time_name(wanted := wanted or UNNAMED):
+            raise DataError(f"The one series of {label} cannot be called {wanted!r}, as time is.")
         table = years.to_frame().assign(month=np.resize(months, series.size), **{wanted: series})
         # The last year is filled up with empty cells.
         table = table.iloc[: np.flatnonzero(np.isfinite(series)).max(initial=0) + 1]

@@ -238,11 +238,18 @@ def test_a_water_year_forces_october_to_september(saved):
             "'Alert' and 'alert'",
         ),
         (["2001 1 5.5", "2001 53 6.5"], "appears twice"),
+        (["YY MM DD hh WSPD", "96 01 01 00 5.5", "96 01 01 01 6.5"], "'YY' have no century"),
     ],
 )
 def test_what_stays_ambiguous_is_refused(saved, lines, message):
     with pytest.raises(Error, match=message):
         open_field(saved(lines), "3" if lines[0][0] == "2" else None)
+
+
+@pytest.mark.parametrize("name", ["month", "time"])
+def test_months_across_cannot_be_named_after_time(saved, name):
+    with pytest.raises(Error, match=name):
+        open_field(saved(["year " + " ".join(NAMES), *years()]), name)
 
 
 def test_stations_lose_the_spaces_around_them_and_may_differ_in_case(saved):

@@ -70,12 +70,12 @@ def download(url: str) -> Path:
     shown, folder = without_secrets(url), cache_folder() / "addresses"
     try:
         name = re.sub(r"[^\w.-]", "_", unquote(urlsplit(url).path.rpartition("/")[2]))[-80:]
-        path = folder / f"{hashlib.sha256(url.encode()).hexdigest()[:16]}-{name}"
+        path = folder / f"{_digest(url)}-{name}"
         with ExitStack() as stack:
-            response = _answer(url, _conditions(path), stack)
+            response, source = _answer(url, _conditions(path), stack)
             if response.status_code != 304:
                 folder.mkdir(parents=True, exist_ok=True)
-                _store(response, path, shown)
+                _store(response, source, path, shown)
         return path
     except requests.RequestException as error:
         # Its own message would repeat the address, with any secret in it.
@@ -89,16 +89,27 @@ def download(url: str) -> Path:
         ) from None
 
 
-def _answer(url: str, conditions: dict[str, str], stack: ExitStack) -> requests.Response:
-    """The start of the file, or the word that it has not changed. No stored login is sent."""
+def _digest(url: str) -> str:
+    """A name for `url` that keeps its secrets."""
+    return hashlib.sha256(url.encode()).hexdigest()[:16]
+
+
+def _answer(
+    url: str, by_source: dict[str, dict[str, str]], stack: ExitStack
+) -> tuple[requests.Response, str]:
+    """The start of the file or the word that it has not changed, and the digest of who answered.
+
+    No stored login is sent. Only the address that sent the cached copy is asked about it.
+    """
     shown = without_secrets(url)
     for _ in range(_MOST_REDIRECTS):
         session = stack.enter_context(OriginSession(Origin.of(url)))
+        conditions = by_source.get(_digest(url), {})
         with quiet_libraries():
             response = session.get(url, headers=conditions, stream=True, timeout=TIMEOUT_SECONDS)
         stack.enter_context(response)
         if response.status_code == 200 or (response.status_code == 304 and conditions):
-            return response
+            return response, _digest(url)
         if not response.is_redirect:
             needs_login = response.status_code in (401, 403)
             advice = "If it needs a login, download it yourself" if needs_login else "Check it"
@@ -111,7 +122,7 @@ def _answer(url: str, conditions: dict[str, str], stack: ExitStack) -> requests.
     )
 
 
-def _store(response: requests.Response, path: Path, shown: str) -> None:
+def _store(response: requests.Response, source: str, path: Path, shown: str) -> None:
     def write(url: str, temporary: str, _: pooch.Pooch) -> None:
         size = int(response.headers.get("Content-Length", 0))
         bar = progress_bar("Downloading", size, None, unit="B", unit_scale=True)
@@ -131,7 +142,7 @@ def _store(response: requests.Response, path: Path, shown: str) -> None:
             # Fields that were opened from an equal copy can then still be read.
             if not (path.exists() and filecmp.cmp(draft, path, shallow=False)):
                 draft.replace(path)
-            _note_of(path).write_text(json.dumps(_validators(response)))
+            _note_of(path).write_text(json.dumps({source: _validators(response)}))
 
 
 def _validators(response: requests.Response) -> dict[str, str]:
@@ -147,7 +158,7 @@ def _validators(response: requests.Response) -> dict[str, str]:
     return {}
 
 
-def _conditions(path: Path) -> dict[str, str]:
+def _conditions(path: Path) -> dict[str, dict[str, str]]:
     try:
         return json.loads(_note_of(path).read_text()) if path.is_file() else {}
     except (OSError, ValueError):

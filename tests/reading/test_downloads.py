@@ -50,6 +50,15 @@ def test_a_date_of_change_counts_unless_it_is_this_very_second(web, url):
     assert statuses(web) == [200, 200, 200, 304]
 
 
+def test_a_redirect_that_leads_elsewhere_now_is_not_asked_about_the_old_file(web, url):
+    web.has_etags, web.changed = False, 1e9
+    web.files |= {"/latest": url, "/other.csv": table(1)}
+    open_field(f"{web.url}/latest"), open_field(f"{web.url}/latest")
+    web.files["/latest"] = "/other.csv"
+    np.testing.assert_allclose(open_field(f"{web.url}/latest"), SERIES + 1)
+    assert statuses(web) == [302, 200, 302, 304, 302, 200]
+
+
 def test_a_field_outlives_a_second_download_of_the_same_bytes(web, tmp_path):
     (field := climate(24)).to_netcdf(tmp_path / "a.nc")
     web.has_etags, web.files["/get"] = False, (tmp_path / "a.nc").read_bytes()

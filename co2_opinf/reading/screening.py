@@ -117,7 +117,12 @@ class Screen:
         outside = np.unique(values[(values < least) | (values > most)])
         for value in verdict.doubtful:
             self._refuse(part, rows, around(value, None).matches(values), value, f"it lies {_FAR}")
-        for value in outside[is_listed(outside, self._grid, [part.packing])].tolist():
+        is_flag = is_listed(outside, self._grid, [part.packing])
+        rest = outside[~is_flag & np.isfinite(outside)]
+        for value in rest[[0, -1]].tolist() if rest.size else ():
+            if verdict.beside(rest[rest != value]).is_stray(value, values):
+                self._refuse(part, rows, values == value, value, f"it lies {_FAR}")
+        for value in outside[is_flag].tolist():
             if verdict.on(value) == KEEP:
                 continue
             where, actions = values == value, np.full(len(rows), KEEP)

@@ -22,12 +22,12 @@ KEEP, REFUSE, MASK = range(3)
 _EVERYDAY = (0.0, -1.0)
 # These may be measured, or be where an instrument saturates.
 _PLAUSIBLE = (-9.0, -9.9, 9.99, 99.0, 99.9, 99.99, 255.0)
-# These, of either sign, are not: nines, eights and sevens, and the limits of integers.
+# These, of either sign, are not: nines, eights, sevens, loggers' codes, and integers' limits.
 _LARGE = (
     *(value for n in range(3, 11) for value in (10**n - 1, 10**n - 0.1, 10**n - 0.01)),
     *((10**n - 1) * 10.0**power for n in range(3, 7) for power in range(1, 28)),
     *(10.0**power for power in range(10, 30)),
-    *(7777, 8888, 32767, 32768, 65535, 2**31),
+    *(6999, 7777, 7999, 8888, 32766, 32767, 32768, 65535, 2**31),
 )
 _NEGATIVE = (-9.99, -9.999, -99, -99.9, -99.99, -99.999, -888, -1000, -327.67, -327.68, -273.15)
 # Anything larger is the fill value of some program.
@@ -38,11 +38,14 @@ _HUGE = 1e30
 _OUTSIDE, _DOUBTFUL, _SURE, _STRAY = 1, 3, 20, 10
 # A gap must be this share of the values' size too: 999 is near a pressure of 1010 +- 3.
 _LEAST_GAP = 0.25
+# Packing may leave a dry day this share of the range away from zero.
+_ROUNDING = 0.01
 # Values are skewed, as rain and blooms are, if they reach so many times further up than down.
 _SKEW = 3
 # Fewer distinct values, or cells, than this show no range.
 _FEWEST = 8
-# So many times is no accident. Steps of zeros that come more often are nights or seasons.
+# So many times is no accident. It takes the larger count to doubt a peak, or to trust steps of
+# zeros as nights or seasons.
 _RECURS, _HABIT = 3, 5
 # Zero is an everyday value where it has this share of them, or a step's peak shrinks to it.
 _COMMON = 0.1
@@ -94,10 +97,7 @@ class Verdict:
         doubtful: list[float] = []
         for end in np.flatnonzero(is_rest)[[0, -1]] if is_rest.sum() > _FEWEST else ():
             value, is_other = float(distinct[end]), is_rest & (distinct != distinct[end])
-            others = cls._around(distinct[is_other], counts[is_other])
-            is_stray = others._reaches(value) > _STRAY and not others._is_peak(value)
-            # A constant on land is there from the first step on.
-            if is_stray and comings((sample == value) & (sample[0] != value)).sum() >= _RECURS:
+            if cls._around(distinct[is_other], counts[is_other]).is_stray(value, sample):
                 doubtful, is_rest = [*doubtful, value], is_other
         verdict = cls._around(distinct[is_rest], counts[is_rest])
         verdict = verdict._of_quantity(grid, sample, distinct[is_rest])
@@ -120,7 +120,7 @@ class Verdict:
     def clear(self) -> tuple[float, float]:
         """The range in which no value can be a flag."""
         low, high = (
-            end + side * max(_OUTSIDE * abs(end - self.middle), _LEAST_GAP * abs(end))
+            end + side * max(_OUTSIDE * self._reach(side), _LEAST_GAP * abs(end))
             for side, end in ((-1, self.low), (1, self.high))
         )
         return max(low, self.floor), min(high, self.ceiling)
@@ -139,8 +139,22 @@ class Verdict:
         if value in _EVERYDAY or (is_plausible and (is_lone_peak or not self.is_varied)):
             return KEEP
         if is_plausible or is_lone_peak:
-            return MASK if reaches > _SURE else REFUSE if reaches > _DOUBTFUL else KEEP
+            doubtful = _OUTSIDE if recurs else _DOUBTFUL
+            return MASK if reaches > _SURE else REFUSE if reaches > doubtful else KEEP
         return MASK if reaches > _OUTSIDE else KEEP
+
+    def is_stray(self, value: float, snapshots: Floats) -> bool:
+        """Whether a `value` is very far outside, and keeps coming back in (k, n) `snapshots`."""
+        is_rounding = abs(value - self.middle) < _ROUNDING * (self.high - self.low)
+        if is_rounding or not self.is_varied or self._reaches(value) <= _STRAY:
+            return False
+        where = snapshots == value
+        # A constant on land is always there, and a scenario begins or ends on its level.
+        is_level = (where[0] | where[-1]) & (comings(where) == 1)
+        where &= ~(is_level | (where | np.isnan(snapshots)).all(axis=0))
+        if self._is_peak(value):
+            return bool(where.any(axis=1).sum() >= _HABIT)
+        return bool(where.sum() >= _RECURS)
 
     @classmethod
     def _around(cls, distinct: Floats, counts: Ints) -> "Verdict":
@@ -149,15 +163,25 @@ class Verdict:
         middle = distinct[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
         return cls(float(distinct[0]), float(middle), float(distinct[-1]), distinct.size >= _FEWEST)
 
+    @property
+    def _is_skewed(self) -> bool:
+        return self.is_varied and self.high - self.middle > _SKEW * (self.middle - self.low)
+
+    def _reach(self, side: int) -> float:
+        if side > 0:
+            return self.high - self.middle
+        # Skewed values that are all positive, as a river's flow is, crowd towards zero.
+        reach, is_crowded = self.middle - self.low, self._is_skewed and self.low > 0
+        return min(reach, max(self.low, _COMMON * reach)) if is_crowded else reach
+
     def _reaches(self, value: float) -> float:
         """How far `value` lies outside the range."""
         end = min(max(value, self.low), self.high)
-        gap = abs(value - end)
-        return gap / max(abs(end - self.middle), 1e-300) if gap > _LEAST_GAP * abs(end) else 0
+        gap, reach = abs(value - end), self._reach(1 if value > end else -1)
+        return gap / max(reach, 1e-300) if gap > _LEAST_GAP * abs(end) else 0
 
     def _is_peak(self, value: float) -> bool:
-        is_skewed = self.high - self.middle > _SKEW * (self.middle - self.low)
-        return value > self.high and self.is_varied and is_skewed
+        return value > self.high and self._is_skewed
 
     def _of_quantity(self, grid: Grid, sample: Floats, rest: Floats) -> "Verdict":
         """With what the field cannot be, as far as the `rest` of its `sample` bears that out."""

@@ -128,11 +128,42 @@ def test_a_doubtful_value_is_refused_with_its_date_and_cell(flag):
     np.testing.assert_array_equal(open_field(field, missing=np.nan), field)
 
 
+@pytest.mark.parametrize(
+    ("name", "steps", "flag"),
+    [("celsius", np.s_[50:54], -5000), ("rain", np.s_[::20], 32700), ("rain", np.s_[50:60], 5000)],
+)
+def test_an_outage_with_an_unknown_flag_is_refused_in_training_and_later(name, steps, flag):
+    clean = FIELDS[name][:, 1, 1]
+    model = co2_opinf.fit(clean)
+    for use in (co2_opinf.fit, lambda bad: model.forecast(1, initial=bad)):
+        with pytest.raises(Error, match=f"missing={flag}"):
+            use(spoilt(clean, steps, flag))
+    assert model.forecast(1, initial=spoilt(clean, steps, flag), missing=flag).notnull().all()
+
+
+def test_a_level_that_a_scenario_keeps_to_its_end_is_real():
+    scenario = spoilt(FIELDS["anomaly"][:, 0, 0], np.s_[80:], 500)
+    np.testing.assert_array_equal(open_field(scenario), scenario)
+
+
+def test_a_plausible_flag_that_recurs_beyond_a_gap_is_refused():
+    with pytest.raises(Error, match=r"missing=99\.9"):
+        open_field(spoilt(named(rng().normal(5, 12, SHAPE))[:, 0, 0], np.s_[5::20], 99.9)).compute()
+
+
+def test_a_negative_flag_is_masked_in_a_flow_that_is_larger_than_it():
+    flow = named(rng().lognormal(8, 1, SHAPE))
+    np.testing.assert_array_equal(open_field(spoilt(flow, -1, -999)), spoilt(flow, -1, np.nan))
+
+
 SOUND = {
     "downpour": spoilt(named(rain()), np.s_[9, 1, 1], 1000),
     "downpour of nines": spoilt(named(rain() / 4), np.s_[9, 1, 1], 99.9),
     "three downpours": spoilt(named(rain()), np.s_[9:12, 1, 1], 480),
     "bloom": spoilt(FIELDS["bloom"], np.s_[9, 1, 1], 255),
+    "dry days as two files unpack them": named(
+        np.where(rain() > 0, rain(), np.where(HOURS < 60, 1e-19, -2e-17))
+    ),
     "dry day": spoilt(named(rain()), 50, 0),
     "dry day in a wet place": spoilt(named(rng().gamma(0.7, 4, SHAPE), "pr", "mm"), 50, 0),
     "nights": named(np.maximum(np.sin(HOURS * np.pi / 12), 0) * rng().uniform(300, 900, SHAPE)),

@@ -138,11 +138,10 @@ class Clock:
             raise DataError(f"The field's time is in {theirs}, but the model's is in {ours}.")
         refuse_strays(stamps, calendar)
         steps = self._dated_steps(stamps, calendar) if calendar else self._nearest(stamps)
-        if steps.size > 1 and (
-            np.diff(steps).min() < 1 or (steps.size > 2 and np.diff(steps).min() > 1)
-        ):
+        length = np.diff(steps).min() if steps.size > 1 else self._length_of_one(steps, calendar)
+        if length < 1 or (length > 1 and steps.size != 2):
             raise DataError(
-                f"The field's steps are {'shorter' if np.diff(steps).min() < 1 else 'longer'} than "
+                f"The field's steps are {'shorter' if length < 1 else 'longer'} than "
                 f"the model's step of {self.step_label}. Give a field with the model's step."
             )
         return steps
@@ -216,6 +215,14 @@ class Clock:
         missed = 1 - steps.size / (np.count_nonzero(~is_absent) + 1)
         by_chance = (seen.size + days.size) * missed ** days.max()
         return tuple(seen.tolist()) if days.max() > 1 and by_chance < _CHANCE else ()
+
+    def _length_of_one(self, step: Ints, calendar: Calendar | None) -> float:
+        """The interval of another record's only `step`, over ours; 1 unless it plainly differs."""
+        if not (step.size and calendar and calendar.interval and self.calendar):
+            return 1
+        ratio = float(np.diff(calendar.interval)[1] / np.ptp(self.bounds(step)))
+        # Without bounds of our own, a year may stand for one season of it.
+        return ratio if ratio > 1.5 or (ratio < 1 / 1.5 and self.calendar.interval) else 1
 
     def _nearest(self, stamps: Floats) -> Ints:
         return np.round((stamps - self.stamps(np.array([0]))[0]) / self.step_length).astype(int)

@@ -47,34 +47,51 @@ class _Message(NamedTuple):
     grid: str
 
 
+class _Series(NamedTuple):
+    """Of a variable's messages: the least time between their ends, and their least length."""
+
+    spacing: float
+    shortest: float
+    is_running: bool
+
+    @classmethod
+    def of(cls, index: pd.DataFrame) -> "_Series":
+        starts, ends = index["start"], index["end"]
+        spacing = np.diff(np.unique(ends)).min(initial=np.inf)
+        return cls(spacing, (ends - starts).min(), starts.nunique() < ends.nunique())
+
+    @property
+    def has_whole_steps(self) -> bool:
+        """Not so running totals, nor ERA5's monthly means with their interval of 12 hours."""
+        step = self.spacing if self.spacing < np.inf else DAY
+        return self.shortest > 0.85 * step and not self.is_running
+
+
 def offers(files: Files, selection: Selection) -> dict[Path, Offer]:
     """What each GRIB file holds. Its groups are its kinds of level."""
     indexes = {Fingerprint.of(path): _index(path) for path in files.of_format("grib")}
     if not indexes:
         return {}
-    # A file may hold one step, so only all of them show how far apart the steps are.
-    spacings = (
-        pd.concat(indexes.values())
-        .groupby("name")["end"]
-        .agg(lambda ends: np.diff(np.unique(ends)).min(initial=np.inf))
-    )
+    # A file may hold one step, so only all of them show what kind of steps there are.
+    everything = pd.concat(indexes.values()).groupby(["name", "is_instant"])
+    series = {key: _Series.of(own) for key, own in everything}
     found: dict[Path, Offer] = {file.path: {} for file in indexes}
     for file, index in indexes.items():
         groups = index.groupby(["name", "kind_of_level", "is_instant"])
         names, offer = [name for name, *_ in groups.groups], found[file.path]
-        for (name, level, _), own in groups:
+        for (name, level, is_instant), own in groups:
             # Some models give a rate both as a mean and at an instant.
             key = f"{level}/{name}" + "_instant" * (f"{level}/{name}" in offer)
             key = key if names.count(name) > 1 or key == selection.variable else name
-            offer[key] = partial(_parts, file, own, spacings[name], selection)
+            offer[key] = partial(_parts, file, own, series[name, is_instant], selection)
     return found
 
 
 def _parts(
-    file: Fingerprint, index: pd.DataFrame, spacing: float, selection: Selection
+    file: Fingerprint, index: pd.DataFrame, series: _Series, selection: Selection
 ) -> list[Part]:
     with reading(str(file.path)):
-        dataset = _dataset(file.path, index, spacing)
+        dataset = _dataset(file.path, index, series)
     return parts_of(dataset, index["name"].iloc[0], selection, str(file.path), file.check)
 
 
@@ -111,6 +128,14 @@ def _header(place: Any, message: Any) -> _Message:
     if not is_instant:
         unit = _STEP_SECONDS[message["stepUnits:int"]]
         start = min(when("dataDate", "dataTime") + unit * message["startStep:int"], end)
+    if message.get("indicatorOfUnitOfTimeRange:int", message.get("unitOfTimeRange:int")) == 3:
+        # ecCodes takes each month for 30 days.
+        first = pd.Timestamp(when("dataDate", "dataTime"), unit="s")
+        unit = _STEP_SECONDS[message["stepUnits:int"]]
+        counts = (
+            round(message[key] * unit / (30 * DAY)) for key in ("startStep:int", "endStep:int")
+        )
+        start, end = ((first + pd.DateOffset(months=count)).timestamp() for count in counts)
     names = (message.get(key, "unknown") for key in ("cfVarName", "shortName"))
     return _Message(
         place,
@@ -132,7 +157,7 @@ def _code(message: Any) -> str:
     )
 
 
-def _dataset(path: Path, index: pd.DataFrame, spacing: float) -> xr.Dataset:
+def _dataset(path: Path, index: pd.DataFrame, series: _Series) -> xr.Dataset:
     """One variable on one kind of level, from its rows of the `index`."""
     name, level, is_instant = index[["name", "kind_of_level", "is_instant"]].iloc[0]
     if index["grid"].nunique() > 1:
@@ -162,17 +187,14 @@ def _dataset(path: Path, index: pd.DataFrame, spacing: float) -> xr.Dataset:
 
     edges = np.empty((len(rows), 2))
     edges[row_of] = index[["start", "end"]]
-    lengths, stamps = np.diff(edges)[:, 0], edges[:, 1]
+    stamps = edges[:, 0 if series.has_whole_steps and series.shortest >= DAY else 1]
     attrs = {"long_name": first["name"], "units": first["units"], "standard_name": first["cfName"]}
     attrs = {key: text for key, text in attrs.items() if text != "unknown"}
-    if is_instant and spacing < _MONTH:
+    if is_instant and series.spacing < _MONTH:
         attrs["cell_methods"] = "time: point"
     elif first["stepType"] in _METHODS:
         attrs["cell_methods"] = f"time: {_METHODS[first['stepType']]}"
-    # A monthly mean of ERA5 has the interval of the 12-hour forecast that begins it.
-    is_whole_step = lengths.min() > (0.85 * spacing if spacing < np.inf else 0.85 * DAY)
-    if is_whole_step and lengths.max() < 1.2 * lengths.min():
-        stamps = edges[:, 0] if lengths.min() >= DAY else stamps
+    if series.has_whole_steps:
         coords["time_bnds"] = ("time", "bnds"), edges
     time = {"units": EPOCH, "calendar": "proleptic_gregorian", "standard_name": "time"}
     values = indexing.LazilyIndexedArray(_Values(path, places, order))

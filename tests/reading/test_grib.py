@@ -83,6 +83,41 @@ def test_a_days_total_is_on_its_own_day_and_a_forecast_at_its_valid_time(tmp_pat
         np.testing.assert_array_equal(field[:, 0, 0], DAYS.day)
 
 
+@pytest.mark.parametrize("files", [1, 20])
+def test_running_totals_are_at_their_ends_however_they_are_filed(tmp_path, files):
+    totals = [(DAYS[0] - pd.Timedelta("1D"), over(0, 24 * n), n) for n in range(1, 21)]
+    for number in range(files):
+        write(tmp_path / f"{number}.grib", totals[number::files], 2)
+    np.testing.assert_array_equal(open_field(tmp_path)["time"], DAYS)
+    last = write(tmp_path / "last.grib", totals[-2:], 2)
+    np.testing.assert_array_equal(open_field(last)["time"], DAYS[-2:])
+
+
+@pytest.mark.parametrize("edition", [1, 2])
+def test_steps_in_months_are_calendar_months(tmp_path, edition):
+    def month(n):
+        if edition == 1:
+            return {"unitOfTimeRange": 3, "timeRangeIndicator": 3, "P1": n, "P2": n + 1}
+        units = {"indicatorOfUnitOfTimeRange": 3, "indicatorOfUnitForTimeRange": 3}
+        return (
+            {"productDefinitionTemplateNumber": 8, "typeOfStatisticalProcessing": 0}
+            | units
+            | {"forecastTime": n, "lengthOfTimeRange": 1}
+        )
+
+    path = write(tmp_path / "a.grib", [(MONTHS[0], month(n), n) for n in range(24)], edition)
+    np.testing.assert_array_equal(open_field(path)["time"], MONTHS)
+
+
+def test_a_total_over_another_time_is_no_start(tmp_path):
+    daily = write(tmp_path / "a.grib", [(day, over(0, 24), day.day) for day in DAYS])
+    model = co2_opinf.fit(daily, method="persistence")
+    one, five = (write(tmp_path / f"{n}.grib", [(DAYS[5], over(0, 24 * n), 7)]) for n in (1, 5))
+    assert model.forecast(1, initial=one)["time"] == DAYS[6]
+    with pytest.raises(Error, match="longer than the model's step of 1 day"):
+        model.forecast(1, initial=five)
+
+
 def test_hourly_totals_lie_on_one_axis_within_their_hours(tmp_path):
     field = open_field(write(tmp_path / "a.grib", hourly_rain()))
     np.testing.assert_array_equal(field["time"], HOURS - pd.Timedelta("30min"))

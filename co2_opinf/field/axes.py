@@ -20,9 +20,9 @@ _ORDINARY_NAMES = {
     "longitude": r"(nav_|x|t)?lon(g|gitude)?s?(_\w+)?",
 }
 _TIME_WORDS = re.compile(
-    r"(date|time|date.?time|time.?stamp|datum)(.?(utc|gmt|local|start|end)| ?[(\[].*)?|year.?month"
+    r"(date|time|date.?time|time.?stamp|(mess_)?datum)(.?(utc|gmt|local|start|end)| ?[(\[,].*)?"
     r"|yyyymm(dd)?|dec(imal)?.?(date|year|time)|(date|year|time).?dec(imal)?|decimal"
-    r"|hhmm(ss)?|time of day",
+    r"|year.?month|hhmm(ss)?|time of day",
     re.IGNORECASE,
 )
 _ALSO_QUANTITIES = re.compile(r"t|mm|mn|dd|hh|(month|day|hour|minute|second|step)s", re.I)

@@ -25,6 +25,8 @@ _YEARS_OF_OUR_ERA = re.compile(
     r"(years?|yrs?)\W+(A\.?D|C\.?E)\b|(dec(imal)?|frac(tional)?).?(year|date)|(year|date|time).?dec",
     re.IGNORECASE,
 )
+# A DataArray cannot hold time bounds, so an opened field has them as days after its stamps.
+INTERVAL_COORDINATES = ("interval_start_days", "interval_end_days")
 _NUMPY_CALENDAR = "proleptic_gregorian"
 # pandas stamps these on their first day, and those on their last.
 _STAMPED_FIRST = (pd.offsets.QuarterBegin, pd.offsets.YearBegin)
@@ -75,6 +77,10 @@ def read_time(
         ):
             edges = _edges(name, time, bounds.transpose(*time.dims, ...), stamps.calendar)
             return _within_bounds(stamps, edges)
+    if all(each in array.coords for each in INTERVAL_COORDINATES):
+        days = np.column_stack([array[each].values for each in INTERVAL_COORDINATES])
+        if not np.isnan(days).any():
+            return _within_bounds(stamps, np.round(stamps.values[:, None] + DAY * days))
     methods = str(array.attrs.get("cell_methods"))
     is_instant = re.search(rf"\b(time|{re.escape(name)}):(\s*\w+:)*\s*point\s*$", methods)
     if not is_instant and (edges := _edges_by_frequency(time, stamps.values)) is not None:

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 # A stamp or bound this near the turn of a month belongs to that turn.
 _NEAR_TURN = 4 * DAY
-# The first, middle and last days of a year, as MMDD.
-_MARKS_OF_A_YEAR = (101, 701, 702, 1230, 1231)
+# The first, middle and last days of a year, as MMDD. 1 July may begin a year to June.
+_MARKS_OF_A_YEAR, _MARKS_OF_360_DAYS = (101, 702, 1231), (101, 701, 1230)
 
 
 def step_bounds(clock: "Clock", steps: Ints) -> Floats:
@@ -51,9 +51,8 @@ def has_known_bounds(clock: "Clock") -> bool:
         return calendar is None or calendar.holds in (None, INTERVALS)
     months, is_monthly = _in_months(clock, calendar)
     if is_monthly and round(months) == 12:
-        return (
-            int(calendar.day_numbers(clock.stamps(np.array([0])))[0]) % 10_000 in _MARKS_OF_A_YEAR
-        )
+        marks = _MARKS_OF_360_DAYS if calendar.name == "360_day" else _MARKS_OF_A_YEAR
+        return int(calendar.day_numbers(clock.stamps(np.array([0])))[0]) % 10_000 in marks
     return clock.step_length == DAY or (is_monthly and round(months) == 1)
 
 

@@ -14,8 +14,8 @@ MONTH_NAMES = (
     *("october", "november", "december"),
 )
 _DATE_PARTS = {
-    "year": "years?|yr|yy(yy)?",
-    "month": "months?|mon?|mm|mn",
+    "year": "years?|yr|yy(yy)?|year_nu",
+    "month": "months?|mon?|mm|mn|month_nu",
     "day": "days?|dy|dd",
     "day of year": "doy|day.?of.?year",
     "hour": "hours?|hr|hh",
@@ -118,7 +118,7 @@ def looks_like_date(text: object) -> bool:
     month = "(?:" + "|".join(name[:3] for name in MONTH_NAMES) + ")[a-z]*"
     forms = (
         rf"\d{{4}}[-/ ]?[QM]\d|\d+[-/]\d+|\d+\. ?\d+\. ?\d+|\d{{8}}T\d|\d+[-/ .]*{month}\b"
-        rf"|{month}[-/ .,]*\d"
+        rf"|(\d\d?)?{month}[-/ .,]*\d"
     )
     return isinstance(text, str) and re.match(forms, text.strip(), re.IGNORECASE) is not None
 

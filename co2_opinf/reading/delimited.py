@@ -16,6 +16,7 @@ from co2_opinf.field.written_dates import date_part, looks_like_date, month_of
 from co2_opinf.reading.headers import (
     aligned,
     is_comment,
+    is_date,
     is_datum,
     is_number,
     leading_dates,
@@ -26,9 +27,24 @@ from co2_opinf.reading.headers import (
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _LINES_SURVEYED = 1000
 _BLANKS = {"-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "?", "*", "***", "****", "*****"}
-_BLANKS |= {"na", "n/a", "n.a.", "nan", "null", "none", "missing", "#n/a", "#nv", "#div/0!", ""}
+_BLANKS |= {
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "null",
+    "none",
+    "missing",
+    "mm",
+    "#n/a",
+    "#nv",
+    "#div/0!",
+    "",
+}
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _COMMENT = re.compile(r'\n *"?[#%](?!N/A).*')
+# In columns of a fixed width, a minus may take the place of the space.
+_TOUCHING = re.compile(r"-(?<=\d-)(?=\d+\.\d)")
 _FLAG = re.compile(r"-?\d+\.?\d*")
 _OTHER_MARK = {".": ",", ",": "."}
 
@@ -54,6 +70,7 @@ def read_delimited(path: Path, time: str | None) -> pd.DataFrame:
             f"{path} holds no table. That needs lines with a date and numbers, separated by "
             "commas, semicolons, tabs or spaces."
         )
+    lines = _parted(lines) if delimiter == " " else lines
     width, key = _usual_width(rows), _key_column(rows)
     header = read_header(head[:first], next(row for row in rows if len(row) == width), delimiter)
     names, units = header or ([""] * width, [])
@@ -127,7 +144,7 @@ def _name_dates(table: pd.DataFrame, time: str | None, first: int, path: Path) -
 
 def _cells(lines: list[str], delimiter: str) -> list[list[str]]:
     """Each line by itself, so that a stray quote in a title cannot swallow the next."""
-    plain = map(str.strip, lines) if delimiter == " " else lines
+    plain = map(str.strip, _parted(lines)) if delimiter == " " else lines
     try:
         rows = [
             next(csv.reader([each], delimiter=delimiter, skipinitialspace=True)) for each in plain
@@ -135,6 +152,10 @@ def _cells(lines: list[str], delimiter: str) -> list[list[str]]:
     except csv.Error:
         return []
     return [[cell.strip() for cell in row] for row in rows]
+
+
+def _parted(lines: list[str]) -> list[str]:
+    return _TOUCHING.sub(" -", "\n".join(lines)).split("\n")
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -183,7 +204,7 @@ def _end_of_table(
     """The line after the last row, and the flag that PSL's indices declare there."""
     start = max(first, len(lines) - _LINES_SURVEYED)
     tail = _cells(lines[start:], delimiter)
-    rows = [n for n, row in enumerate(tail) if is_datum("".join(row[key : key + 1]))]
+    rows = [n for n, row in enumerate(tail) if _is_row(row, key, width)]
     if delimiter == " " and width == 13:
         for number in rows:
             if len(tail[number]) == 1 and _FLAG.fullmatch(tail[number][0]):
@@ -192,6 +213,12 @@ def _end_of_table(
     while len(rows) > 1 and _is_note(tail[rows[-1]], delimiter, width):
         rows.pop()
     return (start + rows[-1] + 1 if rows else len(lines)), None
+
+
+def _is_row(cells: list[str], key: int, width: int) -> bool:
+    """A year with a mark, as 2020* has, begins a row too, which must not pass for a note."""
+    start = "".join(cells[key : key + 1])
+    return is_datum(start) or (is_date(start) and len(cells) == width and _is_data(cells))
 
 
 def _is_note(cells: list[str], delimiter: str, width: int) -> bool:

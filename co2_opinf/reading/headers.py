@@ -64,7 +64,7 @@ def aligned(cells: list[str], row: list[str]) -> list[str] | None:
         if is_time_of_day(row[at]) and _says_when(cells[at - 1], row[at - 1]):
             return [*cells[:at], "time of day", *cells[at:]]
     # A table of months may name no column of years, and R names none of row numbers.
-    if _has_months(cells) or (not _is_date(row[0]) and any(map(_says_when, cells, row[1:]))):
+    if _has_months(cells) or (not is_date(row[0]) and any(map(_says_when, cells, row[1:]))):
         return ["", *cells]
     return cells if any(map(_says_when, cells, row)) else None
 
@@ -112,16 +112,17 @@ def leading_dates(table: pd.DataFrame) -> list[str] | None:
     if len(columns) - at == 13 and years.is_unique and not (years % 1).any():
         names[at + 1 :] = MONTH_NAMES
     # A column is a part of the date for as long as rows would share a date without it.
-    for place, (part, (low, high)) in enumerate(_PART_RANGES.items(), at + 1):
-        if place + 1 >= len(columns) or not table.duplicated(used).any():
+    parts = [*_PART_RANGES]
+    for place, column in enumerate(columns[at + 1 : -1], at + 1):
+        if not parts or not table.duplicated(used).any():
             break
-        column = columns[place]
-        is_whole = column.dtype.kind in "iuf" and not (column % 1).any()
+        part, is_whole = parts.pop(0), column.dtype.kind in "iuf" and not (column % 1).any()
+        is_valid = is_whole and column.between(*_PART_RANGES[part]).all()
         if part == "month" and is_whole and _MOST_PENTADS < column.max() <= 366:
-            names[place] = "doy"
-            break
-        is_named = part == "month" and month_of(column.iloc[0])
-        if not (is_named or (is_whole and column.between(low, high).all())):
+            part, is_valid, parts = "doy", True, parts[1:]
+        elif part == "hour" and is_whole and 2100 <= column.max() <= 2400:
+            part, is_valid, parts = "hhmm", True, []
+        if not (is_valid or (part == "month" and month_of(column.iloc[0]))):
             break
         names[place], used = part, [*used, table.columns[place]]
     for place, column in enumerate(columns):
@@ -134,7 +135,7 @@ def _has_months(names: list[str]) -> bool:
     return len({month_of(name) or middle_month(name) for name in names} - {None}) == 12
 
 
-def _is_date(cell: object) -> bool:
+def is_date(cell: object) -> bool:
     """Whether `cell` is a date in any form, or begins with a year."""
     return looks_like_date(cell) or re.match(r"[12]\d{3}", str(cell)) is not None
 
@@ -146,6 +147,10 @@ def _says_when(name: str, cell: str) -> bool:
 
 def _uncommented(cells: list[str], delimiter: str, width: int) -> Iterator[list[str]]:
     """A comment as `width` names, if it has so many after its mark and any label."""
+    if cells[0] == "#" and len(cells) == width and delimiter != " ":
+        # It heads the numbers of the rows.
+        yield ["", *cells[1:]]
+        return
     text = re.sub(r"^\W*[#%]+\s*", "", delimiter.join(cells))
     for words in (text, text.partition(":")[2]):
         for separator in (delimiter, ",", None):

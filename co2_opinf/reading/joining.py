@@ -136,10 +136,12 @@ def _without_repeats(record: Record) -> Record:
         is_same = np.isclose(record.read(rows - 1), record.read(rows), 1.2e-7, 0, equal_nan=True)
         for row in rows[~is_same.all(axis=1)][:1]:
             labels = dict.fromkeys(record.part(each).label for each in (row - 1, row))
+            advice = "Remove one of the two"
+            if len(labels) == 1 and 3 * repeats.size > 2 * len(record):
+                advice = "Most dates do: give each step a full date of its own"
             raise DataError(
                 f"{record.label(row)} appears twice with different values of "
-                f"{record.grid.name or 'the field'}, in {' and '.join(labels)}. Remove one of "
-                "the two."
+                f"{record.grid.name or 'the field'}, in {' and '.join(labels)}. {advice}."
             )
     note = (
         f"Dropped {repeats.size:,} step{'s' * (repeats.size > 1)} repeated with equal values, "

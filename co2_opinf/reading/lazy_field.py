@@ -7,7 +7,10 @@ import numpy as np
 import xarray as xr
 
 from co2_opinf.arrays import Floats
+from co2_opinf.errors import DataError
 from co2_opinf.field.areas import FROM_BOUNDS
+from co2_opinf.field.calendar import DAY
+from co2_opinf.field.decoding import INTERVAL_COORDINATES
 from co2_opinf.field.grid import NO_OTHER_FLAGS_ATTRIBUTE
 from co2_opinf.field.labelling import labelled
 from co2_opinf.field.lazy import LazyValues, dask_array
@@ -30,7 +33,26 @@ def lazy_field(record: Record) -> xr.DataArray:
         array = array.assign_coords(cell_area=xr.Variable(areas.dims, areas.values, attrs))
     if not record.finds_flags:
         array.attrs[NO_OTHER_FLAGS_ATTRIBUTE] = "true"
-    return array
+    return array.assign_coords(_intervals(record))
+
+
+def _intervals(record: Record) -> dict[str, xr.Variable]:
+    """Coordinates for the intervals of its steps, unless their stamps plainly mark those."""
+    if not (record.calendar and record.calendar.interval):
+        return {}
+    try:
+        timed = record.timed()
+    except DataError:
+        return {}
+    edges = timed.clock.bounds(timed.steps)
+    bare = replace(timed.clock, calendar=replace(record.calendar, interval=()))
+    if bare.has_known_bounds and np.array_equal(edges, bare.bounds(timed.steps)):
+        return {}
+    days = (edges.T - record.stamps) / DAY
+    return {
+        name: xr.Variable(record.grid.time_dim, own)
+        for name, own in zip(INTERVAL_COORDINATES, days, strict=True)
+    }
 
 
 def read_directly(record: Record, array: xr.DataArray) -> Record:

@@ -119,7 +119,7 @@ def time_axis(columns: pd.DataFrame) -> xr.Dataset:
     first, others = columns.iloc[:, 0], {str(_part_in(own)): own for _, own in columns.items()}
     others = {part: own for part, own in others.items() if own.name != first.name}
     since_midnight = _since_midnight(others)
-    if _holds_dates(first):
+    if _holds_dates(first) or all(map(spells_date, first)):
         return _dated_axis(first, since_midnight)
     if str(first.name).lower() == "yy" and (pd.to_numeric(first, errors="coerce") < 100).any():
         raise DateError(f"the years under {first.name!r} have no century; write all four digits")

@@ -194,6 +194,7 @@ def test_the_frequency_of_an_index_gives_the_intervals_that_pandas_averaged(step
         ("2000-01-31", "ME", True),
         ("2000-12-31", "YE", True),
         ("2000-10-01", "YS-OCT", False),
+        ("2000-07-01", "YS-JUL", False),
         ("2000-01-01", "QS", False),
         ("2000-01-01", "7D", False),
         ("2000-01-01", "6h", False),

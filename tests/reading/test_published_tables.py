@@ -14,6 +14,7 @@ from co2_opinf import Error, open_field
 VALUES = np.round(350 + np.arange(48) / 5 + 2 * np.cos(np.arange(48) * np.pi / 6), 2)
 MONTHS, DAYS, WEEKS = (pd.date_range("2001", periods=48, freq=each) for each in ("MS", "D", "7D"))
 HOURS = pd.date_range("2001-01-01 01:00", periods=48, freq="h")
+SPRING = pd.date_range("2001-04-10", periods=48, freq="h")
 NAMES = [*MONTHS[:12].strftime("%b")]
 SEASONS = ["DJF", "JFM", "FMA", "MAM", "AMJ", "MJJ", "JJA", "JAS", "ASO", "SON", "OND", "NDJ"]
 FROM_OCTOBER = ",".join(NAMES[9:] + NAMES[:9])
@@ -110,6 +111,27 @@ TABLES = {
         None,
         pd.date_range("2001-04", periods=48),
     ),
+    "no names, a logger": (rows("{t:%Y,%j,%H%M},{v}", SPRING), None, SPRING),
+    "numbered rows": (
+        [
+            '"#","Date Time, GMT-05:00","T, C"',
+            *(f"{i},{r}" for i, r in enumerate(rows("{t:%F},{v}"), 1)),
+        ],
+        None,
+        MONTHS,
+    ),
+    "a row of formats": (
+        [
+            "agency_cd\tyear_nu\tmonth_nu\tmean_va",
+            "5s\t4s\t2s\t12n",
+            *rows("USGS\t{t:%Y\t%m}\t{v}"),
+        ],
+        None,
+        MONTHS,
+    ),
+    "hours in digits": (["MESS_DATUM;TT", *rows("{t:%Y%m%d%H};{v}", HOURS)], None, HOURS),
+    "MM for missing": (["date a v", *rows("{t:%F} MM {v}")], None, MONTHS),
+    "cells that touch": (["Week SST SSTA", *rows("{t:%d%b%Y} {v}-0.3", WEEKS)], "SST", WEEKS),
     "twelve values": (
         [
             " 2001 2005",
@@ -238,12 +260,31 @@ def test_a_water_year_forces_october_to_september(saved):
             "'Alert' and 'alert'",
         ),
         (["2001 1 5.5", "2001 53 6.5"], "appears twice"),
+        (["Year,v", "2001,1.5", "2002,2.5", "2003,3.5", "2004*,4.5"], r"line 5.*'2004\*'"),
+        (["year,quarter,v", *rows("{t.year},{t.quarter},{v}")[::3]], "a full date of its own"),
         (["YY MM DD hh WSPD", "96 01 01 00 5.5", "96 01 01 01 6.5"], "'YY' have no century"),
     ],
 )
 def test_what_stays_ambiguous_is_refused(saved, lines, message):
     with pytest.raises(Error, match=message):
-        open_field(saved(lines), "3" if lines[0][0] == "2" else None)
+        open_field(
+            saved(lines), "3" if lines[0][0] == "2" else "v" if "quarter" in lines[0] else None
+        )
+
+
+def test_an_opened_season_keeps_its_interval_and_so_hides_the_future(saved, tmp_path):
+    months = pd.date_range("1970", periods=480, freq="MS")
+    white = pd.Series(np.random.default_rng(0).normal(size=480), months)
+    means = white.rolling(3, center=True).mean().dropna()
+    lines = [f"{SEASONS[t.month - 1]} {t.year} {v:.3f}" for t, v in means.items()]
+    opened = open_field(saved(["SEAS YR ANOM", *lines]))
+    opened.to_netcdf(tmp_path / "p.nc")
+    for predictor in (opened.compute(), (opened - opened.mean())[12:], tmp_path / "p.nc"):
+        skill = co2_opinf.run_experiment(
+            white, predictors={"p": predictor}, methods=["anomaly", "climatology"], leads=[1]
+        ).skill["rmse"]
+        assert skill.sel(model="anomaly") > 0.95 * skill.sel(model="climatology")
+    assert [*open_field(white.to_period()).coords] == ["time"]
 
 
 @pytest.mark.parametrize("name", ["month", "time"])

@@ -140,10 +140,11 @@ def giving_way(
 
 def _piles_up(distances: Floats, tolerance: float) -> bool:
     """Whether values at these (k, m) `distances` from a limit lie on it again and again."""
-    is_on, off = distances <= tolerance, distances[distances > tolerance]
-    on = np.count_nonzero(is_on)
-    if on < max(_PILE_COUNT, _PILE_SHARE * (on + off.size)) or off.size == 0:
+    is_on, is_off = distances <= tolerance, distances > tolerance
+    on, others = np.count_nonzero(is_on), np.count_nonzero(is_off)
+    if on < max(_PILE_COUNT, _PILE_SHARE * (on + others)) or others == 0:
         return False
+    off = distances[is_off]
     # Rounding puts about as many on the next value.
     is_rounding = on <= 2 * np.count_nonzero(off <= off.min() + tolerance)
     return bool(not is_rounding and comings(is_on).max() >= _PILE_COMINGS)

@@ -216,7 +216,9 @@ def test_spherical_harmonics_are_named(tmp_path):
 @pytest.mark.parametrize("name", ["a.grib", "download"])
 def test_no_index_is_left_and_a_cut_file_is_refused(tmp_path, name):
     path = write(tmp_path / name, [(day, WARMTH, day.day) for day in DAYS], 2)
-    np.testing.assert_array_equal(open_field(tmp_path)[:, 0, 0], DAYS.day)
+    field, cells = open_field(tmp_path), np.arange(12).reshape(3, 4) / 16
+    np.testing.assert_array_equal(field, DAYS.day.to_numpy()[:, None, None] + cells)
+    np.testing.assert_array_equal(field["time"], DAYS)
     assert [*tmp_path.iterdir()] == [path]
     os.truncate(path, path.stat().st_size - 100)
     with pytest.raises(Error, match="cut short"):

@@ -27,20 +27,8 @@ from co2_opinf.reading.headers import (
 _DELIMITERS = ("\t", ";", "|", ",", " ")
 _LINES_SURVEYED = 1000
 _BLANKS = {"-", "--", "---", "\u2013", "\u2014", ".", "..", "...", "?", "*", "***", "****", "*****"}
-_BLANKS |= {
-    "na",
-    "n/a",
-    "n.a.",
-    "nan",
-    "null",
-    "none",
-    "missing",
-    "mm",
-    "#n/a",
-    "#nv",
-    "#div/0!",
-    "",
-}
+_BLANKS |= {"na", "n/a", "n.a.", "nan", "null", "none", "missing", "mm", ""}
+_BLANKS |= {"#n/a", "#nv", "#div/0!"}
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _COMMENT = re.compile(r'\n *"?[#%](?!N/A).*')
 # In columns of a fixed width, a minus may take the place of the space.

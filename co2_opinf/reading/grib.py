@@ -28,6 +28,7 @@ from co2_opinf.reading.selection import Selection
 # Code table 4.4, and 254 for the seconds of edition 1.
 _STEP_SECONDS = {0: 60, 1: 3600, 2: DAY, 3: 30 * DAY, 10: 10_800, 11: 21_600, 12: 43_200}
 _STEP_SECONDS |= {13: 1, 14: 900, 15: 1800, 254: 1}
+_UNIT_OF_MONTHS = 3
 _METHODS = {"accum": "sum", "avg": "mean", "max": "maximum", "min": "minimum"}
 _PROJECTIONS = ("lambert", "lambert_azimuthal_equal_area", "mercator", "polar_stereographic")
 _MONTH = 28 * DAY
@@ -123,19 +124,20 @@ def _header(place: Any, message: Any) -> _Message:
         text = f"{message[date]:08}{message[time]:04}"
         return datetime.strptime(text, "%Y%m%d%H%M").replace(tzinfo=UTC).timestamp()
 
+    def after_reference(key: str) -> float:
+        reference = when("dataDate", "dataTime")
+        seconds = message[key] * _STEP_SECONDS[message["stepUnits:int"]]
+        if not in_months:
+            return reference + seconds
+        months = pd.DateOffset(months=round(seconds / _STEP_SECONDS[_UNIT_OF_MONTHS]))
+        return (pd.Timestamp(reference, unit="s") + months).timestamp()
+
     is_instant = message["stepType"] == "instant"
-    start = end = when("validityDate", "validityTime")
-    if not is_instant:
-        unit = _STEP_SECONDS[message["stepUnits:int"]]
-        start = min(when("dataDate", "dataTime") + unit * message["startStep:int"], end)
-    if message.get("indicatorOfUnitOfTimeRange:int", message.get("unitOfTimeRange:int")) == 3:
-        # ecCodes takes each month for 30 days.
-        first = pd.Timestamp(when("dataDate", "dataTime"), unit="s")
-        unit = _STEP_SECONDS[message["stepUnits:int"]]
-        counts = (
-            round(message[key] * unit / (30 * DAY)) for key in ("startStep:int", "endStep:int")
-        )
-        start, end = ((first + pd.DateOffset(months=count)).timestamp() for count in counts)
+    unit = message.get("indicatorOfUnitOfTimeRange:int", message.get("unitOfTimeRange:int"))
+    # ecCodes takes each month for 30 days.
+    in_months = unit == _UNIT_OF_MONTHS
+    end = after_reference("endStep:int") if in_months else when("validityDate", "validityTime")
+    start = end if is_instant else min(after_reference("startStep:int"), end)
     names = (message.get(key, "unknown") for key in ("cfVarName", "shortName"))
     return _Message(
         place,

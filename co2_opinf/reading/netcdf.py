@@ -42,7 +42,8 @@ def offers(files: Files, selection: Selection, with_outputs: bool = False) -> di
     found = {}
     for file, groups in opened.items():
         # The root's own fields go before those of its groups, unless the user names another.
-        is_root_enough = not selection.variable and candidate_variables(groups[""], selection.time)
+        has_choice = len(groups) > 1 and not selection.variable
+        is_root_enough = has_choice and candidate_variables(groups[""], selection.time)
         parts = partial(parts_in, file, selection=selection, fixed=fixed)
         found[file.path] = offer_of(
             {"": groups[""]} if is_root_enough else groups, selection, parts

@@ -97,10 +97,9 @@ class Design:
         slopes[[self.slope, self.curvature]] = 1, 3 * self.straight_from
         return slopes
 
-    def cycle_columns(self, harmonics: int, cycles: int | None = None) -> list[int]:
-        """The constant and the first `harmonics` of each of the longest `cycles`."""
-        chosen = (self.waves[:, 1] <= harmonics) & np.isin(self.waves[:, 0], self.cycles[:cycles])
-        return [0, *(1 + np.flatnonzero(chosen)).tolist()]
+    def cycle_columns(self, harmonics: int = MAX_HARMONICS) -> list[int]:
+        """The constant and the first `harmonics` of each cycle."""
+        return [0, *(1 + np.flatnonzero(self.waves[:, 1] <= harmonics)).tolist()]
 
     def position(self, steps: Ints) -> Floats:
         return 2 * (on_clock(steps) - self.first) / max(self.last - self.first, 1) - 1

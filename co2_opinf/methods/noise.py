@@ -67,6 +67,8 @@ class Noise:
     holes : (n,) ndarray or None
         For each cell, the row of `hole_variances` that stands for `variances`; -1 for none.
     hole_variances : (a, h, c) ndarray or None
+    least_variances, dilution : (a, h, c) and (n,) ndarrays, or None
+        A hole's variance is at least their product, which tends to the cell's own in training.
     """
 
     leads: Ints
@@ -83,6 +85,8 @@ class Noise:
     pattern_maps: Floats
     holes: Ints | None = None
     hole_variances: Floats | None = None
+    least_variances: Floats | None = None
+    dilution: Floats | None = None
 
     @cached_property
     def _components(self) -> Ints:
@@ -135,7 +139,13 @@ class Noise:
             values = rng.standard_normal(shape, np.float32)
             return values @ self.mixing.T.astype(np.float32) if self.mixing.size else values
 
-        patterns = rng.standard_normal((len(self.patterns), members)).T
+        if self.mixing.size:
+            # Variables err in their trends together only as far as they do along those maps.
+            along = self.patterns[:, -1] @ self.pattern_maps @ self.maps.T
+            along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-300
+            patterns = np.einsum("pmf,pf->mp", white(len(along)), along)
+        else:
+            patterns = rng.standard_normal((len(self.patterns), members)).T
         lasting = white(len(self.lasting))
         fast = filtered(white(self.leads[-1]), self.autoregression[own])[as_slice(self.leads - 1)]
         factors = fast * self.sizes[:, None, own].astype(self.maps.dtype)
@@ -165,8 +175,11 @@ class Noise:
         gain = np.ones((len(usual), len(holes)), self.maps.dtype)
         for row in np.unique(holes[holes >= 0]):
             squares = self._by_component(self.maps[:, columns][:, holes == row] ** 2)
-            wider = self.hole_variances[row][steps]
-            gain[:, holes == row] = np.sqrt((wider @ squares + 1e-300) / (usual @ squares + 1e-300))
+            wider = self.hole_variances[row][steps] @ squares
+            if self.least_variances is not None and self.dilution is not None:
+                least = self.least_variances[row][steps] @ squares
+                wider = np.maximum(wider, least * self.dilution[columns][holes == row])
+            gain[:, holes == row] = np.sqrt((wider + 1e-300) / (usual @ squares + 1e-300))
         return gain
 
     def _by_component(self, by_factor: Floats) -> Floats:

@@ -139,7 +139,7 @@ def fit_persistence(survey: Survey) -> Plan[Fit]:
 
 def fit_climatology(survey: Survey) -> Plan[Fit]:
     yield from ()
-    return Fit(Regressed(survey.fitted(survey.reference_cycle)), {})
+    return Fit(Regressed(survey.climatology), {})
 
 
 def fit_trend(survey: Survey) -> Plan[Fit]:
@@ -166,7 +166,7 @@ def fit_damped(survey: Survey, autocorrelation: float | None = None) -> Plan[Fit
 def fit_scaling(survey: Survey) -> Plan[Fit]:
     if survey.forcing is None:
         raise SettingError("The method 'scaling' regresses on a forcing. Give one with forcing=.")
-    steps, cycle, known = survey.matrix.steps, survey.reference_cycle, survey.regression
+    steps, cycle, known = survey.matrix.steps, survey.design.cycle_columns(), survey.regression
     forcing = survey.forcing.at(steps)
     middle, size = forcing.mean(axis=0), forcing.std(axis=0)
     columns = np.hstack([survey.design.at(steps)[:, cycle], (forcing - middle) / size])

@@ -12,7 +12,7 @@ from co2_opinf.field.frame import Frame
 from co2_opinf.field.steps import evenly_spaced, on_clock
 from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.bounds import Bounds, find_bounds
-from co2_opinf.methods.design import MAX_HARMONICS, Design
+from co2_opinf.methods.design import Design
 from co2_opinf.methods.history import History
 from co2_opinf.methods.regression import Regression, tally_gappy_grams
 from co2_opinf.opinf_parts.subspace import accumulate, orthonormal_rows
@@ -20,7 +20,6 @@ from co2_opinf.passes import Block, Matrix, Tally, run_pass
 from co2_opinf.reading.record import Record
 
 MIN_STEPS = 8
-REFERENCE_HARMONICS = 3
 
 # A cell is modelled if it has values in half the steps, or two cycles' worth within these limits.
 _ENOUGH_VALUES = (24, 365)
@@ -87,20 +86,15 @@ class Survey:
     def is_small(self) -> bool:
         return _is_small(self.matrix.record)
 
-    @property
-    def reference_cycle(self) -> list[int]:
-        """The design's columns for a mean and three harmonics of the longest cycle."""
-        return self.design.cycle_columns(REFERENCE_HARMONICS, cycles=1)
-
-    @cached_property
-    def trend(self) -> Baseline:
-        """Each cell's mean, three harmonics and linear trend."""
-        return self.fitted([*self.reference_cycle, self.design.slope])
-
     @cached_property
     def climatology(self) -> Baseline:
         """Each cell's mean and whole cycle; for monthly data, the mean of each calendar month."""
-        return self.fitted(self.design.cycle_columns(MAX_HARMONICS))
+        return self.fitted(self.design.cycle_columns())
+
+    @cached_property
+    def trend(self) -> Baseline:
+        """The same, with a linear trend."""
+        return self.fitted([*self.design.cycle_columns(), self.design.slope])
 
     @cached_property
     def sample_trend(self) -> Floats:

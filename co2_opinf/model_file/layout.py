@@ -173,5 +173,6 @@ TABLES: dict[type, dict[str, Any]] = {
         "seasons": "phase cell",
         "skews": "phase cell",
         "mixing": "factor shared_factor",
+        "dilution": "cell",
     },
 }

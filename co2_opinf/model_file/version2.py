@@ -10,6 +10,9 @@ def migrated(described: dict[str, Any]) -> dict[str, Any]:
     fields = [own for _, own in (*described["variables"], *described["predictors"])]
     for own in fields:
         own["verdict"] = None
+    for _, own in described["variables"]:
+        if own["forecaster"]["kind"] == "anomaly":
+            own["forecaster"]["spread"]["dilution"] = None
     clocks = [own["frame"]["clock"] for own in fields]
     for clock in (*clocks, *(own["clock"] for _, own in described["forcing"])):
         if clock["calendar"]:

@@ -4,7 +4,6 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.methods.design import Design
-from co2_opinf.methods.survey import REFERENCE_HARMONICS
 
 
 def growth_and_amplitude(steps: Ints, series: Floats, year: float | None) -> tuple[float, float]:
@@ -15,7 +14,7 @@ def growth_and_amplitude(steps: Ints, series: Floats, year: float | None) -> tup
     if len(steps) < 3:
         return np.nan, np.nan
     design = Design.shown_by(steps, [year] if year and year > 1.99 else [])
-    cycle = design.cycle_columns(REFERENCE_HARMONICS)
+    cycle = design.cycle_columns()
     columns = design.at(steps)[:, [*cycle, design.slope]]
     coefficients = np.linalg.lstsq(columns, series)[0]
     growth = coefficients[-1] * 2 * (year or 1) / max(design.span - 1, 1)

@@ -11,7 +11,7 @@ from co2_opinf.methods import memory
 def least_squares(field, steps, with_trend):
     """Each cell's own fit to the values that it has, at all `steps`."""
     t = np.arange(steps)
-    waves = [f(2 * np.pi * j * t / 12) for j in (1, 2, 3) for f in (np.cos, np.sin)]
+    waves = [f(2 * np.pi * j * t / 12) for j in range(1, 7) for f in (np.cos, np.sin)][:-1]
     design = np.column_stack([np.ones(steps), *waves, *([t] if with_trend else [])])
     fitted = []
     for cell in field.values.reshape(len(field), -1).T:

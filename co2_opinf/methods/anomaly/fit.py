@@ -249,6 +249,8 @@ def _training_spread(
     persistence = np.clip(autoregression[:, 0] @ variance / (variance.sum() + 1e-300), 0, 0.99)
     independent = max(1 / apart, (1 - persistence**2) / (1 + persistence**2))
     seasons, skews = seasons_and_skews(reduced.moments, modes.weights, independent, 4 * swing)
+    modelled = variance[:-1] @ modes.maps**2 + reduced.missed + 1e-300
+    has_gaps = survey.counts < len(latent.steps)
     return Spread(
         autoregression=autoregression,
         innovation=innovation,
@@ -270,4 +272,5 @@ def _training_spread(
         seasons=seasons.astype(examples.dtype),
         skews=skews.astype(examples.dtype),
         mixing=np.empty((0, 0)),
+        dilution=(has_gaps * reduced.variances / modelled).astype(examples.dtype),
     )

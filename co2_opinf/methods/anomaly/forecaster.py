@@ -153,9 +153,8 @@ class Anomaly(Forecaster):
         spread, terms = self.spread, len(self.baseline.maps)
         kinds = self.dynamics.past(start.history, np.array([start.origin]), drivers).kinds[0]
         ages, holes = self._holes(start)
-        sizes, lasting, variances = spread.calibrated(
-            int(leads[-1] + ages.max(initial=0)), kinds, start.history
-        )
+        last_lead, since_seen = int(leads[-1] + ages.max(initial=0)), leads - 1 + ages[:, None]
+        sizes, lasting, variances = spread.calibrated(last_lead, kinds, start.history)
         lasting, doubt = lasting[:, leads - 1], 0 * variances[leads - 1]
         if spread.response.size:
             every = 1 + np.arange(leads[-1])
@@ -172,7 +171,9 @@ class Anomaly(Forecaster):
             variances=variances[leads - 1] + doubt**2,
             patterns=np.outer(spread.slope_change(leads), slopes)[None],
             holes=holes,
-            hole_variances=variances[leads - 1 + ages[:, None]] + doubt**2,
+            hole_variances=variances[since_seen] + doubt**2,
+            least_variances=spread.regained(last_lead)[since_seen] if ages.size else None,
+            dilution=spread.dilution,
         )
 
     def climate_noise(self, steps: Ints) -> Noise:

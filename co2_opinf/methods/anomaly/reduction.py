@@ -31,8 +31,8 @@ class Reduced:
 
     Attributes
     ----------
-    missed : (n,) ndarray
-        Each cell's variance outside the modes.
+    variances, missed : (n,) ndarrays
+        Each cell's variance over the steps that it has, and the part outside the modes.
     moments : (4, b, n) ndarray
         Of `tally_moments`, for the anomalies less what their modes keep for a whole cycle.
     """
@@ -40,6 +40,7 @@ class Reduced:
     baseline: Baseline
     modes: Modes
     latent: History
+    variances: Floats
     missed: Floats
     moments: Floats
 
@@ -82,7 +83,8 @@ def reduce_field(survey: Survey, shrinkage: Shrinkage, count: int) -> Plan[Reduc
     sums = yield partial(
         _encode, baseline, modes, lasting, phase_weights(steps, cycle, phases) * used[:, None]
     )
-    return Reduced(baseline, modes, History(steps, sums["latent"]), missed, sums["moments"])
+    latent = History(steps, sums["latent"])
+    return Reduced(baseline, modes, latent, pod.squares / survey.counts, missed, sums["moments"])
 
 
 def _no_anomalies(pod: Decomposition) -> Decomposition:

@@ -53,6 +53,9 @@ class Spread:
         At b phases of the cycle, each cell's relative spread, and its skew; that may have no rows.
     mixing : (r + t, F) ndarray
         As for `Noise`.
+    dilution : (n,) ndarray or None
+        Gaps count as no anomaly, so the components understate a cell that has any. This is its own
+        variance over theirs, and 0 for a whole cell.
     """
 
     autoregression: Floats
@@ -73,6 +76,7 @@ class Spread:
     seasons: Floats
     skews: Floats
     mixing: Floats
+    dilution: Floats | None = None
 
     def implied(self, last_lead: int) -> tuple[Floats, Floats]:
         """For leads from 1: (h, c) `fast` variances, and (2, h, c) sizes of the two doubts."""
@@ -98,6 +102,11 @@ class Spread:
         rest = np.maximum(variances - gain * fast, 0)
         lasting = doubts * np.sqrt(rest / np.maximum(doubted, 1e-300))
         return np.sqrt(gain * self.innovation), lasting, variances
+
+    def regained(self, last_lead: int) -> Floats:
+        """For leads from 1, (h, c) variances that rise to the training's as a start is forgotten."""
+        fast = self.innovation * impulse_variances(self.autoregression, last_lead + BURN_IN)
+        return fast[:last_lead] * np.maximum(self.variance / (fast[-1] + 1e-300), 1)
 
     def of_climate(self, leads: Ints) -> tuple[Floats, Floats, Floats]:
         """The same at `leads` so long that the start is forgotten, with the training's variance."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -14,10 +15,18 @@ import click
 
 import co2_opinf
 from co2_opinf.checks import printable
-from co2_opinf.marks import REPORT, is_ours
+from co2_opinf.marks import REPORT, SAVED_MODELS, is_ours
 from co2_opinf.reading.finding import find, format_of, is_address
 from co2_opinf.reading.selection import Column
-from co2_opinf.writing import check_destination, check_figure_destination, save_figure
+from co2_opinf.writing import (
+    FORECAST_FORMATS,
+    check_destination,
+    check_figure_destination,
+    check_model_destination,
+    check_report_destination,
+    format_of_output,
+    save_figure,
+)
 
 if TYPE_CHECKING:
     from co2_opinf.experiment.result import Result
@@ -102,10 +111,15 @@ def _region(ctx: click.Context, option: click.Parameter, text: str | None) -> An
     if "=" not in text or Path(text).exists():
         return Column(text, None)
     ranges = (part.partition("=")[::2] for part in text.split(","))
-    return {
-        name.strip(): [_number_or_text(end.strip()) for end in ends.split(":")]
-        for name, ends in ranges
-    }
+    return {name.strip(): _extent(ends) for name, ends in ranges}
+
+
+def _extent(text: str) -> Any:
+    """A range, as in 30:60, or labels, as in MLO+SPO."""
+    labels = [label.strip() for label in re.split(r":|(?<![\d.][eE])(?<=.)\+", text)]
+    numbers = [_number_or_text(label) for label in labels]
+    ends = numbers if all(type(each) in (int, float) for each in numbers) else labels
+    return tuple(ends) if ":" in text else ends
 
 
 def _one_or_list(ctx: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
@@ -187,10 +201,8 @@ def main() -> None:
 def demo(out: str | None) -> None:
     """Run the whole job offline, on synthetic CO2."""
     _check_results(out)
-    from co2_opinf.experiment.result import Result, experiment_of
-
-    experiment = experiment_of(co2_opinf.run_experiment(co2_opinf.synthetic_xco2()))
-    _present(Result(replace(experiment, command="co2-opinf demo")), out)
+    result = co2_opinf.run_experiment(co2_opinf.synthetic_xco2())
+    _present(replace(result, command="co2-opinf demo"), out)
 
 
 @main.command()
@@ -244,7 +256,7 @@ def run(
     forcing, scaling. Without a SOURCE, this is the paper's
     experiment on the OCO-2 record, which it downloads.
     """
-    _check_results(out)
+    _check_results(out, methods)
     settings: dict[str, dict[str, Any]] = {}
     for name, value in fixed.items():
         method, _, setting = name.partition(".")
@@ -279,6 +291,7 @@ def fit(sources: tuple[str, ...], fixed: dict[str, Any], out: str, **options: An
     from co2_opinf.methods.catalogue import method_with
 
     drivers = [*(options["predictors"] or {}).values(), *(options["forcing"] or {}).values()]
+    check_model_destination(out)
     _check_output(out, (*sources, *(each.path for each in drivers)))
     settings = {name.removeprefix(f"{options['method']}."): value for name, value in fixed.items()}
     method_with(options["method"], None, settings)
@@ -301,18 +314,25 @@ def fit(sources: tuple[str, ...], fixed: dict[str, Any], out: str, **options: An
 @click.option("--members", type=int, help="Size of an ensemble.")
 @click.option("--seed", default=0, show_default=True, help="Seed of the ensemble.")
 @click.option("--terciles", is_flag=True, help="Odds of each third of the training climate.")
+@click.option("--above", type=float, metavar="VALUE", help="The probability of a value above this.")
+@click.option("--parts", is_flag=True, help="Cycle, trend, past and drivers, which add up to it.")
 @click.option(
     "--region",
     metavar="REGION",
     callback=_region,
-    help="Mean over 'all', ranges such as lat=30:60,lon=190:240, or a netCDF mask.",
+    help="Mean over 'all', ranges such as lat=30:60,lon=190:240, labels such as station=MLO+SPO, "
+    "or a netCDF mask.",
 )
 @click.option(
-    "--mean-over", type=click.Choice(["month", "season", "year"]), help="Mean of each whole one."
+    "--mean-over",
+    metavar="PERIOD",
+    help="Mean of each whole month, season or year, or of a run of months such as OND.",
 )
+@click.option("--since", metavar=_DATE, help="Put the observed steps from this date on first.")
+@click.option("--rise", is_flag=True, help="Each value less the one a year earlier.")
 @click.option("--anomalies", is_flag=True, help="Departures from the training climatology.")
 @_reading
-@click.option("--out", metavar="FILE", help="The netCDF file to write.")
+@click.option("--out", metavar="FILE", help="The file to write: .nc or .csv.")
 @click.option("--plot", metavar="FILE", help="A figure to write: .png, .svg or .pdf.")
 def forecast(
     model_file: str,
@@ -322,35 +342,35 @@ def forecast(
     plot: str | None,
     **options: Any,
 ) -> None:
-    """Forecast with a saved model. A few values, as of a region, are printed too."""
-    from co2_opinf.field.output import ABOUT
-    from co2_opinf.model import contents_of
-    from co2_opinf.presentation.announcement import announcement
+    """Forecast with a saved model, and print a few values: of a field, its area mean."""
+    from co2_opinf.forecasting.labelled import ABOUT
+    from co2_opinf.forecasting.regions import Region
+    from co2_opinf.presentation.announcement import MOST_PLACES, announcement
 
-    if out is None and plot is None:
-        raise click.UsageError("Give --out FILE, --plot FILE or both.")
-    model = co2_opinf.load_model(model_file)
-    contents, inputs = contents_of(model), [model_file]
+    model, inputs = co2_opinf.load_model(model_file), [model_file]
     if isinstance(options["region"], Column):
         inputs.append(options["region"].path)
         options["region"] = _mask(options["region"].path)
-    inputs += contents.sources
+    inputs += model.sources
     if out:
+        format_of_output(out, "a forecast", FORECAST_FORMATS)
         check_destination(out, inputs)
         _check_output(out, initial)
     if plot:
         check_figure_destination(plot, inputs)
     options |= {"initial": initial or None, "quantiles": sorted(set(quantiles)) or None}
+    grids = [Region.of(own.frame, options["region"]).grid for own in model.variables.values()]
+    are_few = max(grid.size for grid in grids) <= MOST_PLACES
+    if not (out or plot or are_few) and options["region"] is None:
+        options["region"] = "all"
     values = model.forecast(**options)
     if out:
         model.write_forecast(values, out)
     if plot:
-        save_figure(
-            co2_opinf.plot_forecast(model, **options),
-            plot,
-            [*inputs, *values.encoding[ABOUT].sources],
-        )
-    _say(announcement(contents, values, [name for name in (out, plot) if name]))
+        figure = co2_opinf.plot_forecast(model, **options)
+        save_figure(figure, plot, [*inputs, *values.encoding[ABOUT].sources])
+    files = [name for name in (out, plot) if name]
+    _say(announcement(model, values, files, are_few or not files))
 
 
 def _mask(path: str) -> Any:
@@ -377,11 +397,12 @@ def _check_output(out: str, sources: tuple[str, ...]) -> None:
         check_destination(out)
 
 
-def _check_results(out: str | None) -> None:
+def _check_results(out: str | None, methods: tuple[str, ...] = ()) -> None:
     """Refuse, before the work, a folder in which the files of every result cannot be saved."""
     if out is not None:
-        for name in (REPORT, "scores.csv", "skill.nc"):
-            check_destination(Path(out, name))
+        models = [f"{name}.nc" for name in SAVED_MODELS if name in methods or not methods]
+        for name in (REPORT, "scores.csv", "skill.nc", *models):
+            check_report_destination(out, name)
 
 
 def _present(result: "Result", out: str | None) -> None:
@@ -399,9 +420,13 @@ def _say(text: str) -> None:
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     try:
         click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
-    except BrokenPipeError:
-        # Python would try to flush the pipe once more as it exits.
+    except OSError as error:
+        # Python would try to flush it once more as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise click.ClickException(
+                f"The work is done, but standard output cannot be written ({error.strerror})."
+            ) from None
 
 
 @contextmanager

@@ -96,4 +96,4 @@ def fit(
     training = train(inputs.prepared(None, progress), {method: chosen}, progress)
     if training.failures:
         raise training.failures[method]
-    return Model(training.models[method])
+    return training.models[method]

@@ -18,8 +18,9 @@ from co2_opinf import __version__
 
 # A forecast that is saved beside the data must never be read as more data.
 OUTPUT_ATTRIBUTE = "co2_opinf_output"
+VERSION_ATTRIBUTE = "format_version"
 SIGNATURE = f"co2_opinf {__version__}"
-REPORT = "report.html"
+REPORT, SAVED_MODELS = "report.html", ("paper", "anomaly")
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 _PNG_HEADER_BYTES = 33
@@ -61,6 +62,7 @@ def is_ours(path: Path) -> bool:
             or (head.startswith(b"%PDF") and _PDF_CREATOR in tail)
             or (head.startswith(b"<!DOCTYPE") and _REPORT_FOOTER in tail)
             or _LAST_COMMENT.search(tail)
+            or is_forecast_table(path)
         ):
             return True
         if listed := _listing(path.parent).get(path.name):
@@ -70,12 +72,17 @@ def is_ours(path: Path) -> bool:
         return False
 
 
-def netcdf_attributes(path: Path) -> list[str]:
-    """The names of a netCDF-4 file's attributes; none for anything else."""
+def is_model(path: Path) -> bool:
     if path.is_file():
         with suppress(OSError), _netcdf(path) as file:
-            return list(file.attrs)
-    return []
+            return VERSION_ATTRIBUTE in file.attrs
+    return False
+
+
+def is_forecast_table(path: Path) -> bool:
+    """Its last column is our mark."""
+    with path.open("rb") as file:
+        return file.readline(_END_BYTES).endswith(b',"%b"\n' % OUTPUT_ATTRIBUTE.encode())
 
 
 def saved_with_report(folder: Path) -> list[Path]:

@@ -1,8 +1,12 @@
-"""A fitted model, as users hold it."""
+"""A fitted model."""
 
+import json
+import zlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,33 +14,82 @@ import pandas as pd
 import xarray as xr
 
 from co2_opinf.checks import printable
-from co2_opinf.field.output import write_forecast
-from co2_opinf.forecasting.contents import Contents, Variable
-from co2_opinf.forecasting.outlook import Outlook, targets_after
+from co2_opinf.drivers.forcing import Forcing
+from co2_opinf.drivers.predictors import Predictor
+from co2_opinf.errors import OutputError
+from co2_opinf.field.clock import Clock
+from co2_opinf.forecasting.files import write_forecast
+from co2_opinf.forecasting.labelled import labelled_forecast
+from co2_opinf.forecasting.outlook import Outlook
 from co2_opinf.forecasting.question import Question
-from co2_opinf.model_file import storage
+from co2_opinf.forecasting.variable import Variable
+from co2_opinf.marks import is_model
 from co2_opinf.opening import Source
+from co2_opinf.reading.selection import Selection
 from co2_opinf.writing import Destination
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A fitted method, from `fit`, `load_model` or ``result.models``.
+    """A `method`, fitted to one or more `variables`; from `fit`, `load_model` or ``result.models``.
 
     In a model of several variables, `provenance`, `bounds`, `energy`, `modes` and `rom` are
     dictionaries by variable, and so is each of the `settings`.
+
+    Attributes
+    ----------
+    is_dataset : bool
+        Whether the variables were given as a list, so that forecasts are Datasets.
+    sources : tuple of str
+        The files that it was trained on.
+    selection : Selection
+        How they were read, which holds for `initial` too.
+    runs : str or None
+        The dimension of the runs.
     """
 
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+    method: str
+    variables: Mapping[str, Variable]
+    is_dataset: bool
+    sources: tuple[str, ...]
+    selection: Selection
+    runs: str | None = None
+    predictors: Mapping[str, Predictor] = field(default_factory=dict)
+    forcing: Mapping[str, Forcing] = field(default_factory=dict)
 
     @property
-    def method(self) -> str:
-        return self._contents.method
+    def first(self) -> Variable:
+        return next(iter(self.variables.values()))
+
+    @property
+    def clock(self) -> Clock:
+        return self.first.frame.clock
+
+    @property
+    def is_synthetic(self) -> bool:
+        owners: list[Any] = [*self.variables.values(), *self.predictors.values()]
+        return any(each.frame.grid.is_synthetic for each in owners)
+
+    @cached_property
+    def identity(self) -> str:
+        """The method, and a checksum of what it learnt; the same after saving and loading."""
+        total = 0
+        for variable in self.variables.values():
+            total = zlib.crc32(json.dumps(variable.settings, default=float).encode(), total)
+            states = [start.history.values for start in variable.starts.values()]
+            for values in (variable.forecaster.maps, variable.frame.reference, *states):
+                total = zlib.crc32(np.ascontiguousarray(values, "<f4").ravel().data, total)
+        return f"{self.method}-{total:08x}"
 
     @property
     def settings(self) -> dict[str, Any]:
         """What was chosen, or set. Given to `fit` with the same data, they make the same model."""
-        return self._contents.settings
+        settings: dict[str, Any] = {}
+        for name, variable in self.variables.items():
+            for setting, value in variable.settings.items():
+                own = tuple(value) if isinstance(value, list) else value
+                settings.setdefault(setting, {})[name] = own
+        return settings if self.is_dataset else {k: own[name] for k, own in settings.items()}
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -102,8 +155,12 @@ class Model:
         members: int | None = None,
         seed: int = 0,
         terciles: bool = False,
+        above: float | None = None,
+        parts: bool = False,
         region: Any = None,
         mean_over: str | None = None,
+        since: object = None,
+        rise: bool = False,
         anomalies: bool = False,
         time: str | None = None,
         missing: object = None,
@@ -130,13 +187,23 @@ class Model:
             Seed of the members.
         terciles : bool
             Gives, along ``category``, the probabilities of the lower, middle and upper third of
-            the training climate (`anomaly`).
+            the season's training values (`anomaly`). The thresholds between them are the
+            coordinates ``lower_tercile`` and ``upper_tercile``.
+        above : float, optional
+            Gives the probability of a value above this (`anomaly`).
+        parts : bool
+            Gives, along ``part``, what adds up to the forecast: the cycle with the mean, the trend,
+            the past, and each predictor and forcing.
         region : "all", boolean DataArray or dict, optional
             Gives the area-weighted mean over, say, ``{"lat": (-5, 5), "lon": (190, 240)}``.
             Angles are in degrees, whatever the grid's units.
-        mean_over : {"month", "season", "year"}, optional
-            Gives the mean of each whole one. The first may have up to a tenth of its steps in the
-            record; they count with their observed values.
+        mean_over : "month", "season", "year", or initials such as "OND", optional
+            Gives the mean of each whole one, with steps weighed by their length. The first may have
+            up to a tenth of its steps in the record; they count with their observed values.
+        since : str, optional
+            Puts the observed steps from this year, month or day on before the forecast.
+        rise : bool
+            Gives each value less the one a year earlier, observed or forecast.
         anomalies : bool
             Gives departures from the training climatology.
         time, missing
@@ -150,44 +217,54 @@ class Model:
         Raises
         ------
         co2_opinf.Error
-            If `initial` is on another grid, the forcing falls short, a limit is passed, or the
-            model diverges.
+            If `initial` is on another grid, the forcing falls short, a limit is passed, the model
+            diverges, or `since` or `rise` needs steps that neither the model nor `initial` has.
         """
-        question = Question(quantiles, members, seed, region, mean_over, anomalies, terciles)
-        outlook = Outlook.of(self._contents, initial, predictors, forcing, time, missing)
-        targets = targets_after(self._contents.clock, outlook.end, steps, until)
-        return outlook.forecast(targets, question)
+        question = Question(
+            quantiles,
+            members,
+            seed,
+            terciles,
+            above,
+            parts,
+            region,
+            mean_over,
+            since,
+            rise,
+            anomalies,
+        )
+        outlook = Outlook.of(self, initial, predictors, forcing, time, missing)
+        return labelled_forecast(outlook, steps, until, question)
 
     def save(self, path: Destination) -> None:
         """Write the model as one netCDF file, which `load_model` reads."""
-        storage.write(self._contents, path)
+        from co2_opinf.model_file import storage
+
+        storage.write(self, path)
 
     def write_forecast(self, forecast: xr.DataArray | xr.Dataset, path: Destination) -> None:
-        """Write a forecast of this model as CF netCDF, block by block.
+        """Write a forecast of this model block by block: as CF netCDF or, by its suffix, as CSV.
 
-        The file has the bounds of the grid and of time, the start, and the model's identity.
+        Time is the first dimension. The file has the start and the model's identity, and netCDF
+        has the bounds of the grid and of time too.
         """
-        storage.check_holds_no_model(path)
-        contents = self._contents
-        grids = [own.frame.grid for own in contents.variables.values()]
-        attrs = {
-            "title": f"Forecast by the co2_opinf method '{self.method}'",
-            "model_id": contents.identity,
-        }
-        write_forecast(forecast, grids, contents.clock, attrs, path, contents.sources)
+        if is_model(Path(path).expanduser()):
+            raise OutputError(
+                f"{path} holds a fitted model, which would be lost. Choose another name."
+            )
+        write_forecast(self, forecast, path)
 
     def __repr__(self) -> str:
-        contents = self._contents
-        about, step = contents.first.provenance, contents.clock.step_label
+        about, step = self.first.provenance, self.clock.step_label
         facts = [("trained", f"{about['first']} to {about['last']}, steps of {step}")]
-        if contents.runs:
-            facts.append(("runs", f"{len(contents.first.starts)} along {contents.runs}"))
+        if self.runs:
+            facts.append(("runs", f"{len(self.first.starts)} along {self.runs}"))
         facts += [
             (kind, ", ".join(names))
             for kind in ("predictors", "forcing")
-            if (names := getattr(contents, kind))
+            if (names := getattr(self, kind))
         ]
-        for own in contents.variables.values():
+        for own in self.variables.values():
             energy = own.forecaster.pod[1]
             facts.append(
                 ("field", f"{own.frame.grid.label}, {own.frame.grid.sizes or 'one series'}")
@@ -198,7 +275,7 @@ class Model:
                     ("energy", f"{energy.sum():.2%} in {energy.size} mode{'s' * (energy.size > 1)}")
                 )
             facts += [("note", note) for note in own.provenance.get("notes", ())]
-        title = f"<co2_opinf.Model '{self.method}'{' of SYNTHETIC data' * contents.is_synthetic}>"
+        title = f"<co2_opinf.Model '{self.method}'{' of SYNTHETIC data' * self.is_synthetic}>"
         return printable(
             "\n".join([title, *(f"  {name + ':':<11} {text}" for name, text in facts)])
         )
@@ -207,22 +284,16 @@ class Model:
         return f"<pre>{escape(repr(self))}</pre>"
 
     def _each(self, member: Callable[[Variable], Any]) -> Any:
-        contents = self._contents
-        if contents.is_dataset:
-            return {name: member(own) for name, own in contents.variables.items()}
-        return member(contents.first)
+        if self.is_dataset:
+            return {name: member(own) for name, own in self.variables.items()}
+        return member(self.first)
 
     def _by_name(self, member: Callable[[Variable], dict[str, Any]]) -> dict[str, Any]:
         return {
-            f"{variable}: {name}" if self._contents.is_dataset else name: value
-            for variable, own in self._contents.variables.items()
+            f"{variable}: {name}" if self.is_dataset else name: value
+            for variable, own in self.variables.items()
             for name, value in member(own).items()
         }
-
-
-def contents_of(model: Model) -> Contents:
-    """The insides of a model, for the other parts of this package."""
-    return model._contents
 
 
 def load_model(path: Destination) -> Model:
@@ -233,7 +304,10 @@ def load_model(path: Destination) -> Model:
     co2_opinf.Error
         If the file is damaged, of another kind, or from a newer version.
     """
-    return Model(storage.read(path))
+    # The model file is laid out by the classes here.
+    from co2_opinf.model_file import storage
+
+    return storage.read(path)
 
 
 def settings_text(settings: dict[str, Any]) -> str:

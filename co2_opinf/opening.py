@@ -15,6 +15,7 @@ import xarray as xr
 from co2_opinf.errors import DataError
 from co2_opinf.field.grid import LABEL_ATTRIBUTE, Grid
 from co2_opinf.field.units import same_units
+from co2_opinf.marks import is_forecast_table
 from co2_opinf.oco2 import format as granules
 from co2_opinf.oco2.scanning import located
 from co2_opinf.reading import grib, netcdf, tables
@@ -131,7 +132,8 @@ def _of_files(files: Files, selection: Selection, onto: Grid | None) -> Record:
     if offers and files.tables:
         more = f" and {len(files.tables) - 1:,} more" if files.tables[1:] else ""
         notes.append(f"Skipped {files.tables[0]}{more}: text beside gridded data is not read.")
-    offers = offers or tables.offers(Files(files.tables), selection)
+    theirs = [path for path in files.tables if not is_forecast_table(path)]
+    offers = offers or tables.offers(Files(theirs or files.tables), selection)
     offers = offers or netcdf.offers(files, selection, with_outputs=True)
 
     first = next(iter(offers))

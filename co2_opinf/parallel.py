@@ -178,18 +178,26 @@ def active_client() -> Any:
     """The `dask.distributed` client in use, or None."""
     if "distributed" not in sys.modules or _is_one_of_many():
         return None
-    try:
-        return sys.modules["distributed"].get_client()
-    except ValueError:
+    distributed = sys.modules["distributed"]
+    with suppress(ValueError):
+        # A task that waited for other tasks could hold the only thread that they can have.
+        distributed.get_worker()
         return None
+    with suppress(ValueError):
+        return distributed.get_client()
+    return None
+
+
+def is_on_cluster(array: Any) -> bool:
+    """Whether a Dask array is made of values that are persisted there."""
+    return bool(active_client() and sys.modules["distributed"].futures_of(array))
 
 
 def compute(array: Any) -> Any:
     """The values of a Dask array: worked out here, unless they are persisted on a cluster."""
-    if active_client() and sys.modules["distributed"].futures_of(array):
-        return array.compute()
     # Given a scheduler's name, Dask would import `distributed`.
-    return array.compute(scheduler=import_module("dask.threaded").get)
+    scheduler = active_client() if is_on_cluster(array) else import_module("dask.threaded").get
+    return array.compute(scheduler=scheduler)
 
 
 def single_threaded_blas() -> Any:

@@ -4,7 +4,7 @@ It runs on this machine's threads or, with a Dask client active, on its workers.
 """
 
 import threading
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -151,29 +151,29 @@ class Tally:
     """Named results of a job: arrays combined over blocks, or rows collected in order."""
 
     def __init__(self) -> None:
-        self._totals: dict[str, tuple[Any, np.ufunc]] = {}
-        self._rows: dict[str, list[Any]] = {}
+        self._totals: dict[Hashable, tuple[Any, np.ufunc]] = {}
+        self._rows: dict[Hashable, list[Any]] = {}
 
-    def add(self, name: str, value: Any, combine: np.ufunc = np.add) -> None:
+    def add(self, name: Hashable, value: Any, combine: np.ufunc = np.add) -> None:
         """Combine an array, which the tally then owns, into its total."""
         if name in self._totals:
             combine(self._totals[name][0], value, out=self._totals[name][0])
         else:
             self._totals[name] = np.asarray(value), combine
 
-    def total(self, name: str, shape: tuple[int, ...], dtype: Any) -> Any:
+    def total(self, name: Hashable, shape: tuple[int, ...], dtype: Any) -> Any:
         """A running sum for the job to add to in place."""
         if name not in self._totals:
             self.add(name, np.zeros(shape, dtype))
         return self[name]
 
-    def collect(self, name: str, rows: Any) -> None:
+    def collect(self, name: Hashable, rows: Any) -> None:
         self._rows.setdefault(name, []).append(rows)
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: Hashable) -> bool:
         return name in self._totals or name in self._rows
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: Hashable) -> Any:
         return self._totals[name][0] if name in self._totals else np.concatenate(self._rows[name])
 
     def followed_by(self, later: "Tally") -> "Tally":

@@ -11,11 +11,11 @@ import numpy as np
 from co2_opinf import __version__
 from co2_opinf.arrays import Ints
 from co2_opinf.drivers.forcing import check_variation, forcing_history
-from co2_opinf.drivers.predictors import PREDICTOR_MODES, Predictor, known_in
+from co2_opinf.drivers.predictors import PREDICTOR_MODES, Predictor, drivers_of, known_in
 from co2_opinf.errors import DataError, DivergenceError, Error
 from co2_opinf.field.clock import Clock
-from co2_opinf.field.steps import on_clock, rows_by_run
-from co2_opinf.forecasting.contents import Contents, Variable, predictors_of
+from co2_opinf.field.steps import as_slice, on_clock, rows_by_run, span_of
+from co2_opinf.forecasting.variable import Variable
 from co2_opinf.inputs import Inputs
 from co2_opinf.methods.bounds import UNBOUNDED, Bounds, check_bounds
 from co2_opinf.methods.catalogue import Method
@@ -23,11 +23,15 @@ from co2_opinf.methods.forecaster import Fit, Reduction, Start
 from co2_opinf.methods.history import History
 from co2_opinf.methods.start import start_after
 from co2_opinf.methods.survey import MIN_STEPS, Survey, enough_values, survey
+from co2_opinf.model import Model
 from co2_opinf.parallel import single_threaded_blas
-from co2_opinf.passes import share_passes
+from co2_opinf.passes import Matrix, share_passes
 from co2_opinf.reading.record import Record
 
 _LIBRARIES = ("opinf", "numpy", "scipy", "xarray")
+# Terciles need all training values. The rise of a year that has begun needs two years of them.
+MOST_KEPT_BYTES = 2**27
+_YEARS_KEPT, _MOST_BYTES_OF_YEARS = 2, 2**24
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,14 @@ class Training:
 
     surveys: dict[str, Survey]
     fits: dict[str, dict[str, Fit]]
-    models: dict[str, Contents]
+    models: dict[str, Model]
     failures: dict[str, DivergenceError]
 
 
-def train(inputs: Inputs, methods: Mapping[str, Method], progress: bool | None) -> Training:
+def train(
+    inputs: Inputs, methods: Mapping[str, Method], progress: bool | None, *, is_refit: bool = False
+) -> Training:
+    """The models of a refit stay with their inputs, and so need no copy of any values."""
     surveys = {name: _surveyed(inputs, record, progress) for name, record in inputs.fields.items()}
     bounds = {name: _bounds(inputs.bounds[name], own) for name, own in surveys.items()}
     outcomes: dict[str, dict[str, Any]] = {name: {} for name in methods}
@@ -75,6 +82,7 @@ def train(inputs: Inputs, methods: Mapping[str, Method], progress: bool | None) 
         for name, own in surveys.items()
     }
     end, models = max(int(on_clock(own.steps).max()) for own in inputs.fields.values()), {}
+    kept = cache(lambda variable, is_whole: _kept(surveys[variable].matrix, is_whole, is_refit))
     for name, own in fits.items():
         variables = {}
         for variable, fit in own.items():
@@ -92,8 +100,9 @@ def train(inputs: Inputs, methods: Mapping[str, Method], progress: bool | None) 
                 climatology=surveyed.climatology,
                 starts=_starts(surveyed, fit, inputs.first.labels, end),
                 verdict=inputs.fields[variable].screen.verdict,
+                kept=kept(variable, fit.forecaster.has_spread),
             )
-        models[name] = Contents(
+        models[name] = Model(
             method=name,
             variables=variables,
             is_dataset=inputs.is_dataset,
@@ -159,6 +168,7 @@ def _predictor(name: str, inputs: Inputs, progress: bool | None) -> Predictor:
         surveyed.extremes,
         latent,
         record.screen.verdict,
+        density=len(states.steps) / sum(map(span_of, (own.steps for own in latent.values()))),
     )
 
 
@@ -173,7 +183,7 @@ def _coupled(
 
     histories, first = {name: own.observed for name, own in reductions.items()}, inputs.first
     fits = [
-        own.finish(predictors_of(name, histories, predictors, first.clock, first.labels))
+        own.finish(drivers_of(name, histories, predictors, first.clock, first.labels).predictors)
         for name, own in reductions.items()
     ]
     fits = couple(fits, [own.forcing for own in surveys.values()]) if len(fits) > 1 else fits
@@ -188,6 +198,27 @@ def _starts(surveyed: Survey, fit: Fit, labels: tuple[Any, ...], end: int) -> di
         past = History(on_clock(start.history.steps), start.history.values)
         starts[labels[run]] = replace(start, history=past)
     return starts
+
+
+def _kept(matrix: Matrix, is_whole: bool, is_refit: bool) -> History | Matrix | None:
+    """All training values, if they are wanted and few enough; else the last years', or none."""
+    record, cells = matrix.record, matrix.frame.cells
+    rows, row_bytes = np.arange(len(matrix)), cells.size * record.dtype.itemsize
+    if not is_whole or len(rows) * row_bytes > MOST_KEPT_BYTES:
+        reach = _YEARS_KEPT * (record.clock.year or 0)
+        runs = rows_by_run(record.steps).values()
+        rows = np.concatenate(
+            [own[record.steps[own] >= record.steps[own[-1]] - reach] for own in runs]
+        )
+        if len(rows) * row_bytes > _MOST_BYTES_OF_YEARS:
+            return None
+    if is_refit:
+        return matrix.select(rows)
+    values = np.empty((len(rows), cells.size), record.dtype)
+    for some in np.array_split(np.arange(len(rows)), -(-len(rows) // matrix.block_rows)):
+        whole = record.read(rows[some], out=np.empty((len(some), record.grid.size), record.dtype))
+        values[some] = whole[:, as_slice(cells)]
+    return History(record.steps[rows], values)
 
 
 def _provenance(

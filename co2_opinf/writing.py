@@ -30,8 +30,11 @@ Destination = str | os.PathLike[str]
 Content = bytes | Callable[[Path], object]
 
 SYNTHETIC_ATTRIBUTE = "synthetic_data"
+FORECAST_FORMATS = ("nc", "csv")
 
 _FIGURE_FORMATS = ("png", "svg", "pdf")
+_NETCDF_SUFFIXES = ("nc", "nc4", "cdf", "netcdf")
+_OTHER_FORMATS = ("csv", "tsv", "txt", "json", "xlsx", "parquet", "zarr", "grib", "grib2", "pkl")
 _DRAFT_SUFFIX = ".co2_opinf.part"
 
 # The handlers of the signals that are being held back, and the signals that have come.
@@ -44,13 +47,13 @@ def check_destination(path: Destination, inputs: Iterable[Destination] = ()) -> 
     target = Path(path).expanduser()
     if target.exists() and not target.is_file():
         raise OutputError(f"{target} is a folder or a device. Give the name of a file.")
-    check_folder(target.parent)
+    check_folder(_behind_links(target).parent)
     if source := _input_at(target, inputs):
         raise OutputError(
             f"Writing {target} would overwrite the input {source}. Choose another name."
         )
     is_empty = target.is_file() and target.stat().st_size == 0
-    if os.path.lexists(target) and not (is_empty or marks.is_ours(target)):
+    if target.exists() and not (is_empty or marks.is_ours(target)):
         raise OutputError(
             f"{target} exists, and is not a file as co2_opinf wrote it, so it will not be "
             "overwritten. Choose another name or folder, or move that file away."
@@ -75,11 +78,40 @@ def check_folder(path: Destination | None, size: int = 0) -> None:
         )
 
 
+def format_of_output(path: Destination, what: str, formats: tuple[str, ...]) -> str:
+    """Which of `formats` the suffix of `path` asks for. A name without one means netCDF."""
+    suffix = Path(path).suffix[1:].lower()
+    kind = suffix if suffix[:1].isalpha() and suffix not in _NETCDF_SUFFIXES else "nc"
+    if kind not in formats:
+        *others, last = (f".{each}" for each in formats)
+        endings = f"{', '.join(others)} or {last}" if others else last
+        raise OutputError(f"The name of {what} must end in {endings}, unlike {path}.")
+    return kind
+
+
 def check_figure_destination(path: Destination, inputs: Iterable[Destination] = ()) -> Path:
     """`path`, if `save_figure` would take it."""
-    if Path(path).suffix[1:].lower() not in _FIGURE_FORMATS:
-        raise OutputError(f"The name of a figure must end in .png, .svg or .pdf, unlike {path}.")
+    format_of_output(path, "a figure", _FIGURE_FORMATS)
     return check_destination(path, inputs)
+
+
+def check_model_destination(path: Destination) -> None:
+    """Refuse a name that promises another format. Any other will do, such as co2.model."""
+    if Path(path).suffix[1:].lower() in (*_OTHER_FORMATS, *_FIGURE_FORMATS):
+        format_of_output(path, "a model", ("nc",))
+
+
+def check_report_destination(
+    folder: Destination, name: str, inputs: Iterable[Destination] = ()
+) -> Path:
+    """The same for a file of a report, which replaces no model but that of an earlier report."""
+    target = check_destination(Path(folder, name), inputs)
+    if marks.is_model(target) and target not in marks.saved_with_report(target.parent):
+        raise OutputError(
+            f"{target} holds a model that was not saved with the report there, and would be lost. "
+            "Choose another folder, or move that file away."
+        )
+    return target
 
 
 def save_figure(
@@ -104,7 +136,9 @@ def write_report(
     for name in files:
         if Path(name).name != name:
             raise OutputError(f"{name!r} cannot be the name of a file. Use one without a slash.")
-    *targets, report = (check_destination(folder / name, inputs) for name in (*files, marks.REPORT))
+    *targets, report = (
+        check_report_destination(folder, name, inputs) for name in (*files, marks.REPORT)
+    )
     with _drafts([*targets, report]) as drafts:
         for target, content in zip(targets, files.values(), strict=True):
             if isinstance(content, bytes):
@@ -161,17 +195,21 @@ def _holding_signals() -> Iterator[None]:
 
 @contextmanager
 def _drafts(targets: list[Path], size: int = 0) -> Iterator[dict[Path, Path]]:
-    """A draft for each of the `targets`, which share a folder. None outlasts the block."""
-    folder, drafts = targets[0].parent, {}
+    """A draft beside each of the `targets`. None outlasts the block."""
+    files, drafts = {target: _behind_links(target) for target in targets}, {}
     try:
-        _remove_dead_drafts(folder)
-        check_folder(folder, size)
+        for folder in {file.parent for file in files.values()}:
+            _remove_dead_drafts(folder)
+            check_folder(folder, size)
         with _holding_signals(), ExitStack() as stack:
-            folder.mkdir(parents=True, exist_ok=True)
-            for target in targets:
-                draft = folder / f".{target.name[:40]}.{uuid4().hex[:8]}{_own_suffix()}"
+            for target, file in files.items():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                draft = file.with_name(f".{file.name[:40]}.{uuid4().hex[:8]}{_own_suffix()}")
                 stack.enter_context(locked(_lock_of(draft), seconds=10))
                 stack.callback(draft.unlink, missing_ok=True)
+                if file.exists():
+                    # What replaces a private file is private while it is written, too.
+                    draft.touch(0o600)
                 drafts[target] = draft
             yield drafts
     # The netCDF library reports a full disk as a RuntimeError.
@@ -190,7 +228,18 @@ def _publish(drafts: Mapping[Path, Path], stale: Iterable[Path] = ()) -> None:
     for path in stale:
         path.unlink(missing_ok=True)
     for target, draft in drafts.items():
-        draft.replace(target)
+        file = _behind_links(target)
+        if file.exists():
+            with suppress(OSError, AttributeError):
+                os.chown(draft, -1, file.stat().st_gid)
+            with suppress(OSError):
+                shutil.copymode(file, draft)
+        draft.replace(file)
+
+
+def _behind_links(target: Path) -> Path:
+    """The file to replace: a link stays, and leads to the new one."""
+    return Path(os.path.realpath(target)) if target.is_symlink() else target
 
 
 def _remove_dead_drafts(folder: Path) -> None:

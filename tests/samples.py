@@ -77,6 +77,13 @@ def area_weights(field):
     return np.sin(north) - np.sin(south)
 
 
+def means_by_days(months, rule):
+    """Of each period of a resampling `rule`; NaN where a month is."""
+    days = months["time"].dt.days_in_month
+    totals = (months * days).resample(time=rule).sum(skipna=False)
+    return (totals / days.resample(time=rule).sum()).transpose(*months.dims)
+
+
 def of_method(result, name):
     return result.skill.sel(model=name)
 

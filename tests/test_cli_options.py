@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from click.testing import CliRunner
-from samples import area_weights, climate, red_noise, series
+from samples import area_weights, climate, means_by_days, red_noise, series
 
 import co2_opinf
 from co2_opinf.cli import main
@@ -121,7 +121,7 @@ def test_mean_over_gives_only_whole_years(saved):
     model, path = saved
     written = forecast("--steps 30 --mean-over year", path)
     assert_same(written, model.forecast(30, mean_over="year"))
-    by_hand = model.forecast(24).groupby("time.year").mean()
+    by_hand = means_by_days(model.forecast(24), "YS")
     np.testing.assert_allclose(written, by_hand, rtol=1e-9)
 
 

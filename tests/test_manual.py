@@ -34,9 +34,8 @@ LAYERS = [
     "passes",
     "methods",
     "drivers",
-    "forecasting",
-    "model_file",
-    "model inputs training fitting",
+    "forecasting model model_file",
+    "inputs training fitting",
     "verification",
     "presentation experiment cli __main__ __init__",
 ]

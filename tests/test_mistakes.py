@@ -6,7 +6,7 @@ import xarray as xr
 
 import co2_opinf
 from co2_opinf import DataError, OutputError
-from co2_opinf.field.output import ABOUT
+from co2_opinf.forecasting.labelled import ABOUT
 
 RNG = np.random.default_rng(0)
 COORDS = {

@@ -7,7 +7,6 @@ import xarray as xr
 from stored_models_v1 import FOLDER, MODELS, questions
 
 import co2_opinf
-from co2_opinf.model import contents_of
 from co2_opinf.model_file import version1
 
 FIELD = xr.load_dataarray(FOLDER / "field.nc")
@@ -28,7 +27,7 @@ def differences(name, model):
 @pytest.mark.parametrize("name", MODELS)
 def test_version_1_gives_its_forecasts_and_keeps_them_when_saved_again(name, tmp_path):
     model = co2_opinf.load_model(FOLDER / f"{name}.nc")
-    np.testing.assert_allclose(contents_of(model).first.frame.weights, EXPECTED[f"{name}_weights"])
+    np.testing.assert_allclose(model.first.frame.weights, EXPECTED[f"{name}_weights"])
     model.save(tmp_path / "again.nc")
     for each in (model, co2_opinf.load_model(tmp_path / "again.nc")):
         assert {label: d for label, d in differences(name, each).items() if d > 1e-8} == {}

@@ -21,7 +21,7 @@ from co2_opinf.field.frame import Frame
 from co2_opinf.field.steps import on_clock, rows_by_run
 from co2_opinf.methods.anomaly.modes import Modes
 from co2_opinf.methods.baseline import Baseline
-from co2_opinf.methods.history import History
+from co2_opinf.methods.history import Drivers, History
 from co2_opinf.methods.plausibility import check_units
 from co2_opinf.methods.start import encoded
 from co2_opinf.passes import Matrix
@@ -43,6 +43,8 @@ class Predictor:
         Of its values in training.
     verdict : Verdict or None
         On its flags. Without one, newer values are judged by themselves.
+    density : float
+        The share of its clock's steps that had a value in training.
     """
 
     frame: Frame
@@ -51,6 +53,7 @@ class Predictor:
     extremes: tuple[float, float]
     latent: Mapping[Any, History]
     verdict: Verdict | None
+    density: float
 
     def extended(self, name: str, record: Record, clock: Clock, steps: Ints) -> "Predictor":
         """With the states of those rows of `record` that bear on the target's `steps`."""
@@ -71,16 +74,26 @@ class Predictor:
     def forgotten(self) -> "Predictor":
         return replace(self, latent={None: self._nothing})
 
-    def at(self, name: str, clock: Clock, labels: tuple[Any, ...], steps: Ints) -> History:
+    def at(
+        self, name: str, clock: Clock, labels: tuple[Any, ...], steps: Ints
+    ) -> tuple[History, Floats]:
         """Its latent states as they were known at the end of each of the target's `steps`.
 
         That is the mean of those that ended within the step; or else the last, for as long as its
         own step lasted; or else NaN.
+
+        Returns
+        -------
+        states : History
+        measured : (k,) ndarray
+            How many values each mean is of, as a share of the usual number and at most 1.
         """
         values = np.full((len(steps), len(self.modes.maps)), np.nan)
+        measured = np.empty(len(steps))
         for run, rows in rows_by_run(steps).items():
             known = for_run(self.latent, labels[run], f"predictor {name!r}")
             if known.steps.size == 0:
+                measured[rows] = np.nan
                 continue
             own = months_measured(self.frame.clock, known.steps, clock)
             wanted = months_seen(clock, steps[rows])
@@ -91,7 +104,9 @@ class Predictor:
             totals = np.cumsum(np.pad(known.values, ((1, 0), (0, 0))), axis=0)
             counts = np.where(last > first, last - first, np.nan)
             values[rows] = (totals[last] - totals[first]) / counts[:, None]
-        return History(steps, values)
+            room = (np.diff(wanted)[:, 0] + MOMENT) // np.maximum(ended - begun, MOMENT)
+            measured[rows] = np.minimum(counts / np.maximum(np.floor(self.density * room), 1), 1)
+        return History(steps, values), measured
 
     @property
     def _nothing(self) -> History:
@@ -136,6 +151,30 @@ def _bears_on(record: Record, clock: Clock, steps: Ints) -> Flags:
     return (2 * own[:, 1] - own[:, 0] > span.min()) & (own[:, 1] <= span.max() + MOMENT)
 
 
-def as_predictor(latent: History) -> History:
-    """What one variable of a model is to the others."""
-    return History(latent.steps, latent.values[:, :PREDICTOR_MODES])
+def drivers_of(
+    name: str,
+    histories: Mapping[str, History],
+    predictors: Mapping[str, Predictor],
+    clock: Clock,
+    labels: tuple[Any, ...],
+) -> Drivers:
+    """What helps to forecast the variable `name`: the other variables, then `predictors`.
+
+    Parameters
+    ----------
+    histories : dict
+        The latent states of each variable.
+    labels : tuple
+        Of the runs that their steps are numbered by.
+    """
+    steps = histories[name].steps
+    found = [
+        (History(own.steps, own.values[:, :PREDICTOR_MODES]), 1 + 0 * own.at(steps)[:, 0])
+        for other, own in histories.items()
+        if other != name
+    ]
+    found += [own.at(key, clock, labels, steps) for key, own in predictors.items()]
+    if not found:
+        return Drivers()
+    states, measured = zip(*found, strict=True)
+    return Drivers(states, measured=History(steps, np.column_stack(measured)))

@@ -1,8 +1,8 @@
 """Train every method on the first part of a record, and judge it on the rest."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,35 +15,37 @@ from co2_opinf.errors import DivergenceError, SettingError
 from co2_opinf.experiment.result import Result
 from co2_opinf.field.clock import Clock, position_of, positions
 from co2_opinf.field.spacing import MAX_SPAN_STEPS
-from co2_opinf.field.steps import in_run, on_clock, rows_by_run, run_of
+from co2_opinf.field.steps import on_clock, rows_by_run, run_of
+from co2_opinf.forecasting.forecast import Forecast
+from co2_opinf.forecasting.outlook import Outlook
 from co2_opinf.inputs import Inputs, open_inputs
 from co2_opinf.methods.catalogue import METHODS, REFERENCES, Method, method_with
-from co2_opinf.methods.distribution import Distribution
 from co2_opinf.methods.history import History
 from co2_opinf.methods.references import fit_plain_mean
-from co2_opinf.methods.survey import check_length
+from co2_opinf.methods.survey import Survey, check_length
 from co2_opinf.oco2.published import default_train_count
 from co2_opinf.opening import Source
 from co2_opinf.parallel import side_by_side
-from co2_opinf.passes import Matrix, Tally
+from co2_opinf.passes import Matrix
 from co2_opinf.training import Training
 from co2_opinf.training import train as train_methods
 from co2_opinf.verification.comparison import PLAIN_MEAN
-from co2_opinf.verification.outcome import Experiment, Outcome, trial_of
-from co2_opinf.verification.restarts import Trial, joined, restart
+from co2_opinf.verification.outcome import Outcome
 from co2_opinf.verification.scores import verify
-from co2_opinf.verification.skill import MAX_ORIGINS, Skill, choose_leads
+from co2_opinf.verification.skill import Skill, choose_leads
 from co2_opinf.verification.stages import Stage
-from co2_opinf.verification.views import Cells
 
 MAX_REFITS = 500
 
 _NEVER = MAX_SPAN_STEPS * 2
+_SAMPLED_CELLS = 2048
+# Forecasts restart from every test step if those are few, and fewer count as few on a large grid.
+_FEW_ORIGINS, _FEW_VALUES, _SAMPLED_ORIGINS = (200, 400), 2**25, 100
 
 
 def carry_out(
     source: Source | None,
-    command: str,
+    command: Callable[[bool], str],
     *,
     train: object,
     refit: int | None,
@@ -55,7 +57,7 @@ def carry_out(
     roms: Any,
     **reading: Any,
 ) -> Result:
-    """From the options of `run_experiment`."""
+    """From the options of `run_experiment`. Its `command` depends on whether time has dates."""
     choose = partial(_methods, methods, modes, settings, roms, reading["forcing"] is not None)
     for_refits, first_methods = choose(in_place=False) if refit else {}, choose(in_place=True)
     split = partial(_split, train, refit, leads)
@@ -69,63 +71,36 @@ def carry_out(
     steps = np.unique(np.concatenate([own.steps for own in inputs.fields.values()]))
     training = train_methods(inputs.until(cuts[0]), first_methods, progress)
     forcing = _test_forcing(inputs, training, steps)
-
-    failures = {name: str(error) for name, error in training.failures.items()}
     tests = {name: _test_matrix(inputs, training, name, cuts[0]) for name in inputs.fields}
-    forecasts = {}
-    for method in training.models:
-        try:
-            forecasts[method] = {
-                name: _forecasts(inputs, training, method, name, test, forcing)
-                for name, test in tests.items()
-            }
-        except DivergenceError as error:
-            failures[method] = str(error)
-    forecasts_of = {
-        name: {method: own[name] for method, own in forecasts.items()} for name in tests
-    }
-    verified = {
-        name: verify(
-            test,
-            {m: own[name].forecaster for m, own in training.fits.items()},
-            forecasts_of[name],
-            progress,
-        )
-        for name, test in tests.items()
-    }
+    forecasts, failures = _long_forecasts(training, tests)
+    verified = {}
+    for name, survey in training.surveys.items():
+        forecasters = {method: own[name].forecaster for method, own in training.fits.items()}
+        verified[name] = verify(tests[name], survey, forecasters, forecasts[name], progress)
 
-    ends = [*cuts[1:], _NEVER]
-    first = Stage.of(
-        inputs, training, cuts[0], ends[0], forcing, {n: v.observed for n, v in verified.items()}
+    spans, encodings = list(pairwise([*cuts, _NEVER])), {n: v.observed for n, v in verified.items()}
+    stages = [Stage.of(inputs, training, *spans[0], forcing, encodings)]
+    stages += side_by_side(
+        partial(_refitted, inputs, for_refits, forcing), spans[1:], "Refitting", progress
     )
-    trials = []
-    for name, own in verified.items():
-        view = Cells.sampling(tests[name].frame)
-        judged = (
-            choose_leads(None, inputs.first.clock, own.steps) if leads is None else chosen_leads
-        )
-        trials.append(trial_of(first, name, [*first_methods], own.steps, MAX_ORIGINS, judged, view))
-    again = partial(_refitted, inputs, for_refits, forcing, trials)
-    judged_stages = [
-        (first, [restart(first, trial, progress) for trial in trials]),
-        *side_by_side(again, list(zip(cuts[1:], ends[1:], strict=True)), "Refitting", progress),
-    ]
     outcomes = {}
-    for index, (name, survey) in enumerate(training.surveys.items()):
+    for name, survey in training.surveys.items():
+        tested = verified[name].steps
+        judged = choose_leads(None, survey.frame.clock, tested) if leads is None else chosen_leads
         outcomes[name] = Outcome(
             variable=name,
+            inputs=inputs,
+            refit=refit,
             methods=[method for method in first_methods if method != PLAIN_MEAN],
             failures=failures,
-            stages=[stage for stage, _ in judged_stages],
+            stages=stages,
             training_mean=History(survey.matrix.steps, survey.area_mean[:, None]),
             simulated={m: run for m, own in training.fits.items() if (run := own[name].simulated)},
-            forecasts=forecasts_of[name],
+            forecasts=forecasts[name],
             verification=verified[name],
-            restarts=Skill(
-                trials[index], joined([own[index] for _, own in judged_stages]), survey.frame
-            ),
+            restarts=_skill(stages, name, [*first_methods], survey, tested, judged, progress),
         )
-    return Result(Experiment(inputs, outcomes, refit, command))
+    return Result(outcomes, command(inputs.first.clock.calendar is not None))
 
 
 def _methods(
@@ -149,13 +124,7 @@ def _methods(
     for name, rom in roms.items():
         from co2_opinf.methods.custom import custom_method
 
-        if not isinstance(name, str) or name in (
-            *METHODS,
-            PLAIN_MEAN,
-            "data",
-            "origins",
-            "deciles",
-        ):
+        if not isinstance(name, str) or name in (*METHODS, PLAIN_MEAN, "data"):
             raise SettingError(f"{name!r} cannot name your ROM. Choose another name.")
         methods[name] = custom_method(name, rom, in_place)
     if not methods:
@@ -230,41 +199,53 @@ def _test_matrix(inputs: Inputs, training: Training, name: str, cut: int) -> Mat
     return Matrix(test, survey.frame)
 
 
-def _forecasts(
-    inputs: Inputs,
-    training: Training,
-    method: str,
-    name: str,
-    test: Matrix,
-    forcing: History | None,
-) -> dict[int, Distribution]:
-    """For each run, the forecast from the end of training over its `test` steps."""
-    contents, forecasts = training.models[method], {}
-    for run, rows in rows_by_run(test.steps).items():
-        starts = {
-            key: own.starts[inputs.first.labels[run]] for key, own in contents.variables.items()
-        }
-        histories = {
-            key: replace(own.history, steps=in_run(own.history.steps, run))
-            for key, own in starts.items()
-        }
-        drivers = contents.drivers(
-            name, histories, inputs.first.labels, forcing if contents.forcing else None
-        )
-        start = replace(starts[name], history=histories[name])
-        forecasts[run] = contents.distribution(
-            name, start, test.steps[rows], drivers, with_noise=True
-        )
-    return forecasts
+def _long_forecasts(
+    training: Training, tests: Mapping[str, Matrix]
+) -> tuple[dict[str, dict[str, dict[int, Forecast]]], dict[str, str]]:
+    """Each model's forecast of the test steps, by variable, method and run; why any has none."""
+    forecasts: dict[str, dict[str, dict[int, Forecast]]] = {name: {} for name in tests}
+    failures = {name: str(error) for name, error in training.failures.items()}
+    steps = np.unique(np.concatenate([test.steps for test in tests.values()]))
+    labels = next(iter(tests.values())).record.labels
+    for method, model in training.models.items():
+        outlook = Outlook.of(model)
+        try:
+            runs = {
+                run: outlook.forecasts(labels[run], on_clock(steps[rows]))
+                for run, rows in rows_by_run(steps).items()
+            }
+        except DivergenceError as error:
+            failures[method] = str(error)
+            continue
+        for name, by_method in forecasts.items():
+            by_method[method] = {run: own[name] for run, own in runs.items()}
+    return forecasts, failures
 
 
 def _refitted(
-    inputs: Inputs,
-    methods: Mapping[str, Method],
-    forcing: History | None,
-    trials: list[Trial],
-    span: tuple[int, int],
-) -> tuple[Stage, list[Tally]]:
-    training = train_methods(inputs.until(span[0]), methods, progress=False)
-    stage = Stage.of(inputs, training, *span, forcing)
-    return stage, [restart(stage, trial, progress=False) for trial in trials]
+    inputs: Inputs, methods: Mapping[str, Method], forcing: History | None, span: tuple[int, int]
+) -> Stage:
+    training = train_methods(inputs.until(span[0]), methods, progress=False, is_refit=True)
+    return Stage.of(inputs, training, *span, forcing)
+
+
+def _skill(
+    stages: list[Stage],
+    name: str,
+    methods: list[str],
+    survey: Survey,
+    steps: Ints,
+    leads: Ints,
+    progress: bool | None,
+) -> Skill:
+    """Of the whole field. Distributions are judged on a sample of its cells."""
+    frame, series = survey.frame, None
+    if survey.is_small:
+        columns, weights = frame.sample(_SAMPLED_CELLS, np.arange(frame.cells.size))
+    else:
+        # The survey has the training values of its own sample, which saves reading them again.
+        columns, weights, series = survey.sample_columns, survey.sample_weights, survey.sample
+    are_few = len(steps) - 1 <= np.clip(_FEW_VALUES // frame.cells.size, *_FEW_ORIGINS)
+    most = len(steps) if are_few else _SAMPLED_ORIGINS
+    options: dict[str, Any] = {"cells": frame.cells[columns], "weights": weights, "series": series}
+    return Skill.of(stages, name, methods, steps, most, leads, progress=progress, **options)

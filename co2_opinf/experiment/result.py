@@ -1,6 +1,7 @@
 """The result of an experiment, as users hold, print and save it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,25 +12,46 @@ import xarray as xr
 
 from co2_opinf.checks import one_of, whole_number
 from co2_opinf.drivers.forcing import forcing_history
+from co2_opinf.errors import SettingError
 from co2_opinf.field.output import write_dataset
+from co2_opinf.forecasting.labelled import of_variables
 from co2_opinf.forecasting.outlook import MAX_STEPS
 from co2_opinf.forecasting.question import Question
+from co2_opinf.marks import SAVED_MODELS
 from co2_opinf.model import Model
 from co2_opinf.presentation import report, summary
 from co2_opinf.verification.comparison import Comparison
 from co2_opinf.verification.hindcast import hindcast
-from co2_opinf.verification.outcome import Experiment, Outcome
+from co2_opinf.verification.outcome import Outcome
 from co2_opinf.writing import Content, Destination, write_report
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """What `run_experiment` returns. Print it for the summary.
 
     With a list of variables, each table has ``variable`` as a further, first index or dimension.
+
+    Attributes
+    ----------
+    outcomes : dict
+        By variable, what the tables are made of.
+    command : str
+        The command line, or the call, that repeats the experiment.
     """
 
-    def __init__(self, experiment: Experiment) -> None:
-        self._experiment = experiment
+    outcomes: Mapping[str, Outcome]
+    command: str
+
+    def outcome(self, variable: str | None = None) -> Outcome:
+        """Of `variable`; by default of the first."""
+        if variable is None:
+            return next(iter(self.outcomes.values()))
+        if variable not in self.outcomes:
+            raise SettingError(
+                f"This result has no variable {variable!r}. It has: {', '.join(self.outcomes)}."
+            )
+        return self.outcomes[variable]
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -41,41 +63,37 @@ class Result:
 
     @cached_property
     def skill(self) -> xr.Dataset:
-        """Of restarted forecasts, over (model, lead): rmse, bias, acc, crps and coverage."""
+        """Of restarted forecasts, over (model, lead): rmse, bias, acc, crps, coverage, rpss."""
         return self._dataset(lambda outcome: outcome.skill)
 
     @cached_property
     def models(self) -> dict[str, Model]:
         """Fitted to the training steps alone."""
-        return {name: Model(own) for name, own in self._experiment.outcome().models.items()}
+        return self.outcome().models
 
     @property
     def projection_error(self) -> dict[str, Any]:
         """Test RMSE of the data itself seen through each method's modes: what the modes lose."""
-        errors = {name: own.projection_error for name, own in self._experiment.outcomes.items()}
-        return errors if self._experiment.inputs.is_dataset else next(iter(errors.values()))
+        errors = {name: own.projection_error for name, own in self.outcomes.items()}
+        return errors if self.outcome().inputs.is_dataset else next(iter(errors.values()))
 
     @property
     def area_mean(self) -> pd.DataFrame:
         """``growth`` per year and seasonal ``amplitude`` of the area mean in the test interval."""
         return self._table(lambda outcome: outcome.area_mean)
 
-    @property
-    def command(self) -> str:
-        """The command line, or the call, that repeats the experiment."""
-        return self._experiment.command
-
     def comparison(
         self, method: str = "anomaly", lead: int | None = None, variable: str | None = None
     ) -> Comparison | None:
         """A method against the best reference: over the test interval, or restarted at a `lead`."""
-        return self._experiment.outcome(variable).comparison(method, lead)
+        return self.outcome(variable).comparison(method, lead)
 
     def skill_for(
         self,
         region: Any = None,
         by: str | None = None,
         *,
+        mean_over: str | None = None,
         leads: Sequence[int] | None = None,
         methods: Sequence[str] | None = None,
         progress: bool | None = None,
@@ -88,10 +106,14 @@ class Result:
             As for `Model.forecast`. The scores are then those of the region's mean.
         by : {"month", "cell"}, optional
             Adds the month of the start as a dimension, or gives a map.
+        mean_over : str, optional
+            As for `Model.forecast`. Leads then count the whole periods after each start.
         leads, methods : lists, optional
-            By default those of `skill`.
+            By default those of `skill`; with `mean_over`, the leads are 1 to 4.
         """
-        return self._dataset(lambda own: own.skill_for(region, by, leads, methods, progress))
+        return self._dataset(
+            lambda own: own.skill_for(region, by, mean_over, leads, methods, progress)
+        )
 
     def hindcast(self, method: str = "anomaly", steps: int = 12, **options: Any) -> Any:
         """Forecasts from every test step, as a lazy array over (init, lead, ...).
@@ -101,26 +123,23 @@ class Result:
         Parameters
         ----------
         **options
-            As for `Model.forecast`: quantiles, members, seed, terciles, region, mean_over and
-            anomalies. With `mean_over`, the leads count whole periods after the start.
+            As for `Model.forecast`: all from `quantiles` to `anomalies`. With `mean_over`, the
+            leads count whole periods after the start. What `since` adds has leads of 0 and less.
         """
-        experiment, question = self._experiment, Question.of(options)
+        question, inputs, arrays = Question.of(options), self.outcome().inputs, {}
         one_of("method", method, tuple(self.models))
         whole_number("steps", steps, 1, MAX_STEPS)
-        first, arrays = experiment.inputs.first, {}
-        reach = np.union1d(first.steps, first.steps + steps)
-        forcing = forcing_history(
-            experiment.inputs.forcing, first.clock, first.labels, reach, is_needed=False
-        )
-        for name, own in experiment.outcomes.items():
-            arrays[name] = hindcast(
-                own.stages, method, name, own.verification.steps, steps, question, forcing
-            )
-        return xr.Dataset(arrays) if experiment.inputs.is_dataset else arrays[name]
+        # A mean may have a share in the step after its last.
+        first, reach = inputs.first, np.union1d(inputs.first.steps, inputs.first.steps + steps + 1)
+        forcing = forcing_history(inputs.forcing, first.clock, first.labels, reach, is_needed=False)
+        stages = [replace(stage, forcing=forcing) for stage in self.outcome().stages]
+        for name, own in self.outcomes.items():
+            arrays[name] = hindcast(stages, method, name, own.verification.steps, steps, question)
+        return of_variables(arrays, self.models[method])
 
     def summary(self) -> str:
         """Scores, skill, settings, data and verdict, as text."""
-        return summary.as_text(self._experiment)
+        return summary.as_text([*self.outcomes.values()])
 
     def save(self, folder: Destination) -> Path:
         """Write scores.csv, skill.nc, the OpInf methods' model files, figures and report.html.
@@ -133,32 +152,30 @@ class Result:
         pathlib.Path
             The report.
         """
-        experiment = self._experiment
-        images = report.figure_images(experiment)
+        outcomes = [*self.outcomes.values()]
+        images = report.figure_images(outcomes)
         files: dict[str, Content] = {f"{name}.png": png for name, png in images.items()}
-        files["scores.csv"] = report.scores_csv(experiment).encode()
+        files["scores.csv"] = report.scores_csv(outcomes).encode()
         files["skill.nc"] = partial(write_dataset, self.skill, inputs=())
-        files |= {
-            f"{n}.nc": own.save for n, own in self.models.items() if n in ("paper", "anomaly")
-        }
-        page = report.report_page(experiment, images)
-        return write_report(folder, page, files, experiment.inputs.sources)
+        files |= {f"{n}.nc": own.save for n, own in self.models.items() if n in SAVED_MODELS}
+        page = report.report_page(outcomes, self.command, images)
+        return write_report(folder, page, files, outcomes[0].inputs.sources)
 
     def __repr__(self) -> str:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        return report.notebook_view(self._experiment)
+        return report.notebook_view([*self.outcomes.values()])
 
     def _table(self, member: Callable[[Outcome], pd.DataFrame]) -> pd.DataFrame:
-        tables = {name: member(own) for name, own in self._experiment.outcomes.items()}
-        if self._experiment.inputs.is_dataset:
+        tables = {name: member(own) for name, own in self.outcomes.items()}
+        if self.outcome().inputs.is_dataset:
             return pd.concat(tables, names=["variable"])
         return next(iter(tables.values()))
 
     def _dataset(self, member: Callable[[Outcome], xr.Dataset]) -> xr.Dataset:
-        datasets = {name: member(own) for name, own in self._experiment.outcomes.items()}
-        if not self._experiment.inputs.is_dataset:
+        datasets = {name: member(own) for name, own in self.outcomes.items()}
+        if not self.outcome().inputs.is_dataset:
             return next(iter(datasets.values()))
         names = pd.Index([*datasets], name="variable", dtype=object)
         return xr.concat(
@@ -169,8 +186,3 @@ class Result:
             join="outer",
             combine_attrs="drop_conflicts",
         )
-
-
-def experiment_of(result: Result) -> Experiment:
-    """The insides of a result, for the other parts of this package."""
-    return result._experiment

@@ -1,7 +1,9 @@
 """`run_experiment`. It imports its libraries late, so that files are scanned while they load."""
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -81,7 +83,9 @@ def run_experiment(
     del options["source"], options["progress"]
     files = located(source)
     procedure = load("co2_opinf.experiment.procedure")
-    return procedure.carry_out(files, _command(source, options), progress=progress, **options)
+    return procedure.carry_out(
+        files, partial(_command, source, options), progress=progress, **options
+    )
 
 
 def _listed(values: Any) -> list[Any] | None:
@@ -92,7 +96,7 @@ def _listed(values: Any) -> list[Any] | None:
     )
 
 
-def _command(source: Any, options: dict[str, Any]) -> str:
+def _command(source: Any, options: dict[str, Any], has_dates: bool) -> str:
     """The command line that repeats an experiment or, where that cannot say it, a Python call."""
     given = {name: value for name, value in options.items() if value is not None}
     objects = {name: given[name] for name in ("predictors", "forcing", "roms") if name in given}
@@ -108,6 +112,11 @@ def _command(source: Any, options: dict[str, Any]) -> str:
         shown = [f"{k}={'{...}' if k in objects else repr(v)}" for k, v in given.items()]
         return f"co2_opinf.run_experiment({', '.join(['field', *shown])})"
     words = ["co2-opinf", "run", *map(without_secrets, paths)]
+    if isinstance(train := given.get("train"), str) and re.fullmatch(r"\s*-?[\d.]+\s*", train):
+        # A bare number would be a count of steps.
+        given["train"] = (
+            f"{train.strip()}-12" if has_dates and train.strip().isdigit() else f'"{train}"'
+        )
     settings = given.pop("settings", {})
     for method, own in settings.items() if isinstance(settings, Mapping) else ():
         for name, value in own.items() if isinstance(own, Mapping) else ():

@@ -81,8 +81,14 @@ class Calendar:
         """What the clocks of `zone` show at each stamp."""
         if self.zone is None:
             return seconds
-        utc = pd.DatetimeIndex(np.round(seconds).astype(np.int64).astype("M8[s]"), tz="UTC")
-        return utc.tz_convert(self.zone).tz_localize(None).to_numpy("M8[s]").astype(float)
+        utc = pd.DatetimeIndex(np.round(seconds).astype(np.int64).astype("M8[s]").ravel(), tz="UTC")
+        shown = utc.tz_convert(self.zone).tz_localize(None).to_numpy("M8[s]")
+        return shown.astype(float).reshape(np.shape(seconds))
+
+    def universal(self, shown: Floats) -> Floats:
+        """The stamps at which the clocks of `zone` show these times."""
+        guess = 2 * shown - self.local(shown)
+        return shown + guess - self.local(guess)
 
     def day_numbers(self, seconds: Floats) -> Ints:
         """Each stamp's day as YYYYMMDD."""

@@ -127,6 +127,21 @@ class Clock:
     def label(self, step: int) -> str:
         return label_of(self.stamps(np.array([step]))[0], self.calendar)
 
+    def date(self, step: int) -> str:
+        """The same, with the time of day only if the steps are shorter than a day."""
+        return self.date_of(self.stamps(np.array([step]))[0])
+
+    def date_of(self, stamp: float) -> str:
+        label = label_of(stamp, self.calendar)
+        return label.split()[0] if self.step_length >= DAY else label
+
+    def months(self, steps: Ints) -> Ints:
+        """The calendar month, from 0, in which the middle of each step lies."""
+        assert self.calendar
+        return (
+            self.calendar.month_numbers(self.calendar.local(self.bounds(steps).mean(axis=1))) % 12
+        )
+
     def locate(self, stamps: Floats, calendar: Calendar | None) -> Ints:
         """Step numbers of the stamps of another record, which must keep to this clock."""
         if self.calendar is None and calendar and calendar.in_years:

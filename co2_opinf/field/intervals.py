@@ -40,8 +40,8 @@ def step_bounds(clock: "Clock", steps: Ints) -> Floats:
         first = _first_month(clock, calendar, round(months))
         return calendar.month_starts(first + round(months) * edges)
     unit = min(clock.step, DAY)
-    start = clock.origin // unit * unit if DAY % unit == clock.step % unit == 0 else clock.origin
-    return start + clock.step * edges
+    past_turn = calendar.local(np.array([clock.origin]))[0] % unit
+    return clock.origin - past_turn * (DAY % unit == clock.step % unit == 0) + clock.step * edges
 
 
 def has_known_bounds(clock: "Clock") -> bool:

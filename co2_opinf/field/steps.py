@@ -59,6 +59,12 @@ def evenly_spaced(count: int, most: int) -> Ints:
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
 
 
+def one_from_each_stretch(count: int, most: int) -> Ints:
+    """At most `most` of the numbers below `count`, seeded: even steps could keep to a season."""
+    edges = np.arange(min(count, most) + 1) * count // max(min(count, most), 1)
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
+
 def stretches(steps: Ints) -> list[Ints]:
     """The rows of each stretch of `steps` that has no gap."""
     return np.split(np.arange(len(steps)), 1 + np.flatnonzero(np.diff(steps) > 1))

@@ -1,24 +1,26 @@
-"""A model's forecasts from the end of training or of a newer record, for each variable and run."""
+"""What a model's forecasts start from: the end of training, or of a newer record."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from co2_opinf.arrays import Ints
+from co2_opinf.arrays import Flags, Ints
 from co2_opinf.checks import whole_number
 from co2_opinf.drivers.forcing import Forcing, forcing_history, read_forcing
-from co2_opinf.drivers.predictors import Predictor, open_predictors
-from co2_opinf.errors import DataError, SettingError
+from co2_opinf.drivers.predictors import Predictor, drivers_of, open_predictors
+from co2_opinf.errors import DataError, DivergenceError, SettingError
 from co2_opinf.field.clock import Clock
-from co2_opinf.field.output import ABOUT, About
-from co2_opinf.forecasting.contents import Contents
-from co2_opinf.forecasting.periods import MOST_BEGUN, Periods
-from co2_opinf.forecasting.question import Answer, Question
-from co2_opinf.forecasting.regions import Region
+from co2_opinf.field.steps import as_slice, on_clock, rows_by_run
+from co2_opinf.forecasting.forecast import Forecast
+from co2_opinf.forecasting.observed import Observed
+from co2_opinf.forecasting.periods import Periods
+from co2_opinf.forecasting.question import Question
+from co2_opinf.forecasting.variable import Variable
 from co2_opinf.methods.forecaster import Start
+from co2_opinf.methods.history import Drivers, History
 from co2_opinf.methods.plausibility import check_units
 from co2_opinf.methods.start import renewed
 from co2_opinf.oco2.scanning import located
@@ -26,7 +28,12 @@ from co2_opinf.opening import Source, open_record
 from co2_opinf.passes import Matrix
 from co2_opinf.reading.selection import Selection
 
+if TYPE_CHECKING:
+    from co2_opinf.model import Model
+
 MAX_STEPS = 1_000_000
+# A period that the record reaches into is still a forecast, if it reaches no further than this.
+MOST_BEGUN = 0.1
 
 # Predictors and forcing are read for so many steps before a start.
 _LEAD_IN = 24
@@ -34,30 +41,30 @@ _LEAD_IN = 24
 
 @dataclass(frozen=True, eq=False)
 class Outlook:
-    """All that a forecast starts from.
+    """All that the forecasts of a `model` start from.
 
     Attributes
     ----------
     starts : dict
         By the label of each run, and then by variable.
-    records : dict
-        Likewise the `Matrix` of `initial`; empty for a start at the end of training.
+    pasts : dict
+        Likewise, what was observed up to each.
     sources, notes : tuples of str
         The files that were read for it, and what was masked or merged in them.
     """
 
-    contents: Contents
+    model: "Model"
     starts: Mapping[Any, Mapping[str, Start]]
+    pasts: Mapping[Any, Mapping[str, Observed]]
     predictors: Mapping[str, Predictor]
     forcing: Mapping[str, Forcing]
-    records: Mapping[Any, Mapping[str, Matrix]]
     sources: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     @classmethod
     def of(
         cls,
-        contents: Contents,
+        model: "Model",
         initial: Source | None = None,
         predictors: Any = None,
         forcing: Any = None,
@@ -65,39 +72,43 @@ class Outlook:
         missing: object = None,
     ) -> "Outlook":
         """From the options of `Model.forecast`."""
-        given: dict[str, Any] = {"time": time, "missing": missing, "runs": contents.runs}
-        selection = replace(contents.selection, **{k: v for k, v in given.items() if v is not None})
-        records: dict[Any, dict[str, Matrix]] = (
-            {} if initial is None else _open_initial(contents, initial, selection)
-        )
-        starts = {label: _starts_of(contents, label, own) for label, own in records.items()} or {
-            label: {name: own.starts[label] for name, own in contents.variables.items()}
-            for label in contents.first.starts
+        given: dict[str, Any] = {"time": time, "missing": missing, "runs": model.runs}
+        selection = replace(model.selection, **{k: v for k, v in given.items() if v is not None})
+        records = {} if initial is None else _open_initial(model, initial, selection)
+        starts = {label: _starts_of(model, label, own) for label, own in records.items()} or {
+            label: {name: own.starts[label] for name, own in model.variables.items()}
+            for label in model.first.starts
         }
-        scenario = {} if forcing is None else read_forcing(forcing, selection, contents.forcing)
+        pasts = {
+            label: {
+                name: _past(variable, label, records.get(label, {}).get(name))
+                for name, variable in model.variables.items()
+            }
+            for label in starts
+        }
+        scenario = {} if forcing is None else read_forcing(forcing, selection, model.forcing)
         labels = [[*each.series] for each in scenario.values() if len(each.series) > 1]
         if labels and [*starts] == [None]:
             starts = dict.fromkeys(labels[0], starts[None])
+            pasts = dict.fromkeys(labels[0], pasts[None])
 
         origins = np.array([start.origin for own in starts.values() for start in own.values()])
-        known, opened = (
-            dict(contents.predictors),
-            open_predictors(predictors, selection, contents.predictors),
-        )
+        known = dict(model.predictors)
+        opened = open_predictors(predictors, selection, model.predictors)
         span = np.array([origins.min() - _LEAD_IN, origins.max()])
         for name, record in opened.items():
             own = known[name]
             known[name] = (
-                own.extended(name, record, contents.clock, span) if record else own.forgotten()
+                own.extended(name, record, model.clock, span) if record else own.forgotten()
             )
         read: list[Any] = [matrix.record for own in records.values() for matrix in own.values()]
         read += [*filter(None, opened.values()), *scenario.values()]
         return cls(
-            contents,
+            model,
             starts,
+            pasts,
             known,
-            scenario or contents.forcing,
-            records,
+            scenario or model.forcing,
             sources=tuple(name for each in read for name in each.sources),
             notes=tuple(dict.fromkeys(note for each in read for note in each.notes)),
         )
@@ -107,87 +118,105 @@ class Outlook:
         """The last step of any record, which the forecast follows."""
         return max(start.end for own in self.starts.values() for start in own.values())
 
-    def answers(self, targets: Ints, question: Question) -> dict[Any, dict[str, Answer]]:
-        """By the label of each run, and then by variable."""
-        contents = self.contents
-        answers: dict[Any, dict[str, Answer]] = {}
-        for variable in contents.variables.values():
-            question.check(contents.method, variable, len(targets))
-        periods = Periods.of(contents.clock, targets, question.mean_over, MOST_BEGUN)
-        if periods.stamps.size == 0:
-            first, last = map(contents.clock.label, targets[[0, -1]])
+    def forecasts(self, label: Any, steps: Ints) -> dict[str, Forecast]:
+        """By variable, the forecasts of one run at the ascending `steps`.
+
+        Raises
+        ------
+        DivergenceError
+        """
+        model, starts, forecasts = self.model, self.starts[label], {}
+        span = np.array([min(start.origin for start in starts.values()) + 1, steps[-1]])
+        forcing = forcing_history(self.forcing, model.clock, (label,), span, _LEAD_IN)
+        histories = {name: start.history for name, start in starts.items()}
+        for name, start in starts.items():
+            drivers = drivers_for(model, name, histories, (label,), self.predictors, forcing)
+            own, stream = steps[steps > start.origin], [*self.starts].index(label)
+            forecasts[name] = Forecast.of(self.pasts[label][name], start, drivers, own, stream)
+            diverged = ~np.isfinite(forecasts[name].distribution.coefficients).all(axis=1)
+            if diverged.any():
+                raise DivergenceError(
+                    f"The '{model.method}' forecast diverges at its step "
+                    f"{diverged.argmax() + 1:,}, {model.clock.label(own[diverged][0])}. "
+                    "The steps before that may be running away too. Use the method 'anomaly'."
+                )
+        return forecasts
+
+    def asked(
+        self, steps: int | None, until: object, question: Question
+    ) -> tuple[Periods, dict[Any, dict[str, Forecast]]]:
+        """The periods that `question` asks for, and their forecasts by run and then by variable."""
+        targets = _targets_after(self.model.clock, self.end, steps, until)
+        question.check(self.model, len(targets))
+        periods = self._periods(targets, question)
+        needed = np.union1d(targets, periods.weights.items)
+        return periods, {label: self.forecasts(label, needed) for label in self.starts}
+
+    @property
+    def first_step(self) -> int:
+        """Of training or of `initial`."""
+        climatology = self.model.first.climatology
+        pasts = (past for own in self.pasts.values() for past in own.values())
+        firsts = [int(source.steps[0]) for past in pasts for source in past.sources]
+        return min(self.end, *firsts, 0 if climatology is None else climatology.design.first)
+
+    def _periods(self, targets: Ints, question: Question) -> Periods:
+        """Those that lie ahead, have only just begun, or are wanted by `since`."""
+        clock, end = self.model.clock, self.end
+        reach = 1 + int(clock.calendar.year / clock.step_length) if clock.calendar else 0
+        first = end + 1 - reach * bool(question.mean_over)
+        before = np.arange(first if question.since is None else self.first_step, end + 1)
+        periods = question.periods(clock, np.append(before[clock.in_season(before)], targets))
+        is_asked = np.arange(len(periods)) >= question.first_since(periods)
+        is_asked |= periods.first > end
+        is_begun = end + 1 - periods.first <= MOST_BEGUN * (periods.last + 1 - periods.first)
+        is_known = self._are_known(periods)
+        if (is_asked & ~is_known).any() and (question.rise or question.since is not None):
+            lacking = periods[np.flatnonzero(is_asked & ~is_known)]
             raise SettingError(
-                f"The forecast, from {first} to {last}, holds no whole {question.mean_over}. "
-                f"Forecast to the end of one that has at most {MOST_BEGUN:.0%} of its steps "
-                "in the record."
+                f"{'rise' if question.rise else 'since'} needs the observed values from "
+                f"{clock.date(max(lacking.weights.items.min(), self.first_step))} on, and the "
+                "model has not kept them. Give a record that has them as initial= (--initial)."
             )
-        regions = {
-            name: None if question.region is None else Region.of(own.frame, question.region)
-            for name, own in contents.variables.items()
-        }
-        for stream, (label, starts) in enumerate(self.starts.items()):
-            span = np.array([min(start.origin for start in starts.values()) + 1, targets[-1]])
-            forcing = forcing_history(self.forcing, contents.clock, (label,), span, _LEAD_IN)
-            histories = {name: start.history for name, start in starts.items()}
-            answers[label] = {}
-            for name, variable in contents.variables.items():
-                drivers = contents.drivers(name, histories, (label,), forcing, self.predictors)
-                distribution = contents.distribution(
-                    name, starts[name], targets, drivers, with_noise=question.leading is not None
-                )
-                answers[label][name] = Answer(
-                    question,
-                    variable,
-                    distribution,
-                    targets,
-                    periods,
-                    regions[name],
-                    stream,
-                    starts[name],
-                )
-        return answers
-
-    def forecast(self, targets: Ints, question: Question) -> xr.DataArray | xr.Dataset:
-        contents, answers = self.contents, self.answers(targets, question)
-        arrays = {}
-        for name in contents.variables:
-            runs = {label: own[name].labelled() for label, own in answers.items()}
-            arrays[name] = along_runs(runs, contents.runs, question)
-        forecast = xr.Dataset(arrays) if contents.is_dataset else arrays[name]
-        periods = next(iter(answers.values()))[name].periods
-        notes = self.notes + self._missing_predictors()
-        every = [answer for own in answers.values() for answer in own.values()]
-        if any(each.distribution.bounds != each.variable.bounds for each in every):
-            notes += ("The start or the scenario lies beyond a found bound, which was lifted.",)
-        if periods.begun.size:
-            first = contents.clock.label(periods.begun[0])
-            notes += (f"The first {question.mean_over}'s mean includes the record from {first}.",)
-        forecast.encoding[ABOUT] = About(
-            start=contents.clock.label(self.end),
-            stamps=periods.stamps,
-            bounds=periods.bounds,
-            sources=self.sources,
-            notes=notes,
-        )
-        return forecast
-
-    def _missing_predictors(self) -> tuple[str, ...]:
-        clock = self.contents.clock
-        origins = {
-            label: np.array([max(start.origin for start in own.values())])
-            for label, own in self.starts.items()
-        }
-        return tuple(
-            f"The predictor {name!r} is not known at the start, so the forecast does without it."
-            for name, predictor in self.predictors.items()
-            if any(
-                np.isnan(predictor.at(name, clock, (label,), origin).values).any()
-                for label, origin in origins.items()
+        if not (is_given := (is_asked | is_begun) & is_known).any():
+            first_date, last_date = map(clock.date, targets[[0, -1]])
+            raise SettingError(
+                f"The forecast, from {first_date} to {last_date}, holds no whole "
+                f"{question.mean_over} that the model's steps fill. Forecast further, or name the "
+                "months that they do fill, as in mean_over='JJAS'. For one that has begun, give "
+                "its start as since= (--since), and the record as initial= (--initial)."
             )
-        )
+        return periods[np.flatnonzero(is_given)]
+
+    def _are_known(self, periods: Periods) -> Flags:
+        """Whether what was observed of each is at hand. Nothing lacks from before any record."""
+        times, is_known = periods.weights, np.ones(len(periods), bool)
+        # A step that lies mostly in another period may be done without.
+        is_needed = np.abs(times.weights) * (periods.last + 1 - periods.first)[times.owners] >= 0.5
+        is_needed &= times.items >= self.first_step
+        for label, own in self.pasts.items():
+            for name, past in own.items():
+                is_past = is_needed & (times.items <= self.starts[label][name].origin)
+                is_known[times.owners[is_past & ~past.holds(times.items)]] = False
+        return is_known
 
 
-def targets_after(clock: Clock, end: int, steps: int | None, until: object) -> Ints:
+def drivers_for(
+    model: "Model",
+    name: str,
+    histories: Mapping[str, History],
+    labels: tuple[Any, ...],
+    predictors: Mapping[str, Predictor],
+    forcing: History | None,
+) -> Drivers:
+    """Those that `model` uses for the variable `name`, given every variable's latent states."""
+    drivers = Drivers()
+    if model.variables[name].forecaster.takes_predictors:
+        drivers = drivers_of(name, histories, predictors, model.clock, labels)
+    return replace(drivers, forcing=forcing if model.forcing else None)
+
+
+def _targets_after(clock: Clock, end: int, steps: int | None, until: object) -> Ints:
     """The steps to forecast after step `end`."""
     if (steps is None) == (until is None):
         raise SettingError("Say how far to forecast with either steps or until.")
@@ -202,44 +231,37 @@ def targets_after(clock: Clock, end: int, steps: int | None, until: object) -> I
     return targets
 
 
-def along_runs(
-    runs: Mapping[Any, xr.DataArray], dim: str | None, question: Question
-) -> xr.DataArray:
-    """The arrays by the label of their run, as one. A single run gets no dimension."""
-    first, leading = (
-        next(iter(runs.values())),
-        () if question.leading is None else question.leading.dims,
-    )
-    if len(runs) == 1:
-        return first
-    # An ensemble of runs that are called members has two kinds of member.
-    dim = "run" if dim in leading else dim
-    labels = xr.DataArray(list(runs), dims=dim)
-    joined = xr.concat([*runs.values()], labels, coords="different", compat="equals", join="outer")
-    joined = joined.transpose(*leading, dim, ...)
-    joined.encoding = first.encoding
-    return joined
+def _past(variable: Variable, label: Any, initial: Matrix | None) -> Observed:
+    """From `initial`; before that, from what the model keeps of the run with this `label`."""
+    sources: list[Matrix | History] = [] if initial is None else [initial]
+    if (start := variable.starts.get(label)) is None:
+        return Observed(variable, tuple(sources))
+    if isinstance(kept := variable.kept, History):
+        rows = [*rows_by_run(kept.steps).values()][[*variable.starts].index(label)]
+        sources.append(History(on_clock(kept.steps[rows]), kept.values[as_slice(rows)]))
+    snapshots = History(start.origin - variable.forecaster.offsets, start.snapshots)
+    return Observed(variable, tuple(sources), snapshots[::-1])
 
 
 def _open_initial(
-    contents: Contents, initial: Source, selection: Selection
+    model: "Model", initial: Source, selection: Selection
 ) -> dict[Any, dict[str, Matrix]]:
     records: dict[Any, dict[str, Matrix]] = {}
     initial = located(initial)
-    for name, variable in contents.variables.items():
+    for name, variable in model.variables.items():
         frame = variable.frame
-        own = replace(selection, variable=name if len(contents.variables) > 1 else None)
+        own = replace(selection, variable=name if len(model.variables) > 1 else None)
         record = open_record(initial, own, frame.grid).timed(frame.clock)
         for label, run in record.screened(variable.verdict).by_run().items():
             records.setdefault(label, {})[name] = Matrix(run, frame)
-    if len(contents.variables) > 1 and isinstance(initial, xr.DataArray):
-        raise DataError(f"initial must be a Dataset with {', '.join(contents.variables)}.")
+    if len(model.variables) > 1 and isinstance(initial, xr.DataArray):
+        raise DataError(f"initial must be a Dataset with {', '.join(model.variables)}.")
     return records
 
 
-def _starts_of(contents: Contents, label: Any, records: Mapping[str, Matrix]) -> dict[str, Start]:
+def _starts_of(model: "Model", label: Any, records: Mapping[str, Matrix]) -> dict[str, Start]:
     starts = {}
-    for name, variable in contents.variables.items():
+    for name, variable in model.variables.items():
         if name not in records:
             raise DataError(f"The run {label} of initial lacks {name}.")
         # A run's own past joins only the run of that label.

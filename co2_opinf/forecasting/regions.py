@@ -1,48 +1,55 @@
-"""The cells that a region's mean is taken over."""
+"""The weighting over space: single cells, or the mean over a region."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from co2_opinf.arrays import Flags, Floats, Ints
+from co2_opinf.arrays import Flags, Floats
 from co2_opinf.errors import SettingError
 from co2_opinf.field.areas import angles_of
 from co2_opinf.field.axes import find_horizontal
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.grid import Grid
+from co2_opinf.field.weighting import Weighting
 
 _AXES = {"lat": "latitude", "latitude": "latitude", "lon": "longitude", "longitude": "longitude"}
 _TOLERANCE = 1e-4
+_LABELS_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A mean over the horizontal dimensions. Others, such as level, are left as `grid`.
+    """What a forecast has values for: a mean over the horizontal dimensions, or else each cell.
 
     Attributes
     ----------
-    columns, weights : lists of ndarrays
-        For each cell of `grid`, the frame's columns and their shares of its area; may be empty.
-    description : str
+    grid : Grid
+        What is left of the field's, such as its levels.
+    places : Weighting
+        For each cell of `grid`, the frame's columns and their shares of its area.
+    dtype : numpy.dtype
+        Of the values.
     """
 
     grid: Grid
-    columns: list[Ints]
-    weights: list[Floats]
-    description: str
+    places: Weighting
+    dtype: np.dtype[Any]
 
     @classmethod
     def of(cls, frame: Frame, region: Any) -> "Region":
-        """From ``"all"``, a boolean DataArray, or ranges by coordinate; angles in degrees."""
+        """From None, ``"all"``, a boolean DataArray, or ranges by coordinate; angles in degrees."""
         grid = frame.grid
-        inside, description = _inside(grid, region)
-        horizontal = [find_horizontal(grid.coords, axis) for axis in ("latitude", "longitude")]
-        averaged = {dim for each in horizontal if each is not None for dim in each.dims}
-        averaged = averaged or set(grid.space_dims)
+        if region is None:
+            columns_of_cells = Weighting.each(frame.columns).where(frame.columns >= 0, 0)
+            return cls(grid, columns_of_cells, frame.dtype)
+        inside, description = _inside(frame, region)
+        averaged = _averaged_dims(grid)
         kept = [dim for dim in grid.space_dims if dim not in averaged]
 
         columns = xr.Variable(grid.space_dims, frame.columns.reshape(grid.shape))
@@ -67,16 +74,27 @@ class Region:
             grid,
             attrs={
                 k: v for k, v in grid.attrs.items() if k not in ("cell_measures", "grid_mapping")
-            },
+            }
+            | {"region": description},
             dims=tuple(dim for dim in grid.dims if dim not in averaged),
             shape=shape,
             coords=coords,
         )
-        weights = [frame.weights[own] / frame.weights[own].sum() for own in each]
-        return cls(reduced, each, weights, description)
+        places = Weighting.of((own, frame.weights[own] / frame.weights[own].sum()) for own in each)
+        return cls(reduced, places, np.dtype(float))
 
 
-def _inside(grid: Grid, region: Any) -> tuple[xr.Variable, str]:
+def _averaged_dims(grid: Grid) -> set[Any]:
+    return {dim for each in _angles(grid) for dim in each.dims} or {*grid.space_dims}
+
+
+def _angles(grid: Grid) -> list[xr.DataArray]:
+    found = (find_horizontal(grid.coords, axis) for axis in ("latitude", "longitude"))
+    return [each for each in found if each is not None]
+
+
+def _inside(frame: Frame, region: Any) -> tuple[xr.Variable, str]:
+    grid = frame.grid
     if isinstance(region, str) and region == "all":
         return xr.Variable((), True), "all cells"
     if isinstance(region, xr.DataArray):
@@ -89,18 +107,58 @@ def _inside(grid: Grid, region: Any) -> tuple[xr.Variable, str]:
     inside, words = xr.Variable((), True), []
     for name, extent in region.items():
         coord = _coordinate(grid, name)
-        ends = (
-            (extent.start, extent.stop) if isinstance(extent, slice) else np.ravel(extent).tolist()
-        )
-        if coord.dtype.kind not in "fiu":
-            within: Flags = np.isin(coord.values.astype(str), np.array(ends).astype(str))
-        elif len(ends) > 2 or not ends or not all(isinstance(end, Real) for end in ends):
+        ends = np.ravel(
+            [extent.start, extent.stop] if isinstance(extent, slice) else extent
+        ).tolist()
+        if _are_labels(grid, coord, extent):
+            within, joint = _labelled(frame, coord, ends), ", "
+        elif not 0 < len(ends) <= 2 or not all(isinstance(end, Real) for end in ends):
             raise SettingError(f"The region's {name} must be two numbers, not {extent!r}.")
         else:
             within = _between(_values(grid, coord), ends[0], ends[-1], _is_longitude(grid, coord))
+            joint = " to "
         inside = inside & xr.Variable(coord.dims, within)
-        words.append(f"{name} {' to '.join(map(str, ends))}")
+        words.append(f"{name} {joint.join(map(str, ends))}")
     return inside, ", ".join(words)
+
+
+def _are_labels(grid: Grid, coord: xr.DataArray, extent: Any) -> bool:
+    """Text is. A tuple of numbers is a range; so is a list of two, unless they number stations."""
+    if coord.dtype.kind not in "fiu":
+        return True
+    if isinstance(extent, tuple | slice) or any(coord.name == own.name for own in _angles(grid)):
+        return False
+    is_number_of_station = (
+        len(averaged := _averaged_dims(grid)) == 1
+        and set(coord.dims) == averaged
+        and coord.attrs.get("units") in (None, "", "1")
+        and (coord.values % 1 == 0).all()
+    )
+    return bool(np.size(extent) != 2 or is_number_of_station)
+
+
+def _labelled(frame: Frame, coord: xr.DataArray, labels: list[Any]) -> Flags:
+    """Where `coord` has one of `labels`. Each must be there, and have data."""
+    grid, ours = frame.grid, coord.values[..., None]
+    if coord.dtype.kind in "fiu" and all(isinstance(label, Real) for label in labels):
+        same = ours == np.array(labels).astype(ours.dtype if coord.dtype.kind == "f" else float)
+    else:
+        same = np.char.strip(ours.astype(str)) == np.char.strip(np.array(labels).astype(str))
+    has_data = xr.Variable(grid.space_dims, frame.columns.reshape(grid.shape) >= 0)
+    has_data = has_data.any([dim for dim in grid.space_dims if dim not in coord.dims])
+    for label, own in zip(labels, np.moveaxis(same, -1, 0), strict=True):
+        if not own.any():
+            known = pd.unique(coord.values.astype(str).ravel())
+            nearest = ", ".join(get_close_matches(str(label), known, _LABELS_SHOWN, 0))
+            way_out = " For a range, write a tuple." * (coord.dtype.kind in "fiu")
+            raise SettingError(
+                f"The field has no {coord.name} {label!r}. The nearest: {nearest}.{way_out}"
+            )
+        if not (own & has_data.transpose(*coord.dims).values).any():
+            raise SettingError(
+                f"The {coord.name} {label!r} has too few values to be modelled. Leave it out."
+            )
+    return np.asarray(same.any(axis=-1))
 
 
 def _values(grid: Grid, coord: xr.DataArray) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Ints, tiles
+from co2_opinf.arrays import Flags, Floats, Ints, tiles
 from co2_opinf.methods.design import Design
 
 
@@ -26,6 +26,14 @@ class Baseline:
     def final_slope(self) -> Floats:
         """(n,) what the trend adds in half a record's length, once it has become straight."""
         return self.design.final_slopes[self.columns].astype(self.maps.dtype) @ self.maps
+
+    @property
+    def cycle(self) -> "Baseline":
+        """Its mean and cycle, as they are in the middle of the record."""
+        return self.only(self.columns < self.design.slope)
+
+    def only(self, kept: Flags) -> "Baseline":
+        return Baseline(self.design, self.columns[kept], self.maps[kept])
 
     def terms(self, steps: Ints) -> Floats:
         return self.design.at(steps)[..., self.columns]

@@ -40,6 +40,8 @@ class CustomROM(Forecaster):
     filler: Baseline
     bound: float
 
+    is_linear = False
+
     def __reduce__(self) -> tuple[Any, ...]:
         # opinf's solvers hold objects that only cloudpickle knows.
         return _unpickled, (cloudpickle.dumps(self.fitted), self.reference, self.filler, self.bound)
@@ -75,11 +77,6 @@ class CustomROM(Forecaster):
         else:
             states = rom.decode(latent)[columns]
         return (states.T - self.reference[columns]).reshape(*coefficients.shape[:-1], -1)
-
-    def area_mean(
-        self, coefficients: Floats, start_maps: Floats, columns: Ints, weights: Floats
-    ) -> Floats:
-        return self.decode(coefficients, start_maps, columns) @ weights
 
     def rom(self, frame: Frame) -> opinf.ROM:
         return self.fitted

@@ -1,9 +1,10 @@
-"""The predictive distribution of one forecast. It gives means, quantiles, members and scores.
+"""The predictive distribution of one forecast, and of any weighted sum of its values.
 
-Values are departures from the frame's reference. `steps` index the forecast's own steps.
+Values are departures from the frame's reference. `times` weighs its steps, and `places` the
+columns of the frame.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,10 +12,10 @@ import numpy as np
 
 from co2_opinf.arrays import ALL, Floats, Index, Ints
 from co2_opinf.field.frame import Frame
+from co2_opinf.field.weighting import Weighting
 from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.bounds import UNBOUNDED, Bounds
-from co2_opinf.methods.forecaster import Forecaster, Start
-from co2_opinf.methods.history import Drivers
+from co2_opinf.methods.forecaster import Forecaster
 from co2_opinf.methods.marginal import Ensemble, Marginal, clipped
 from co2_opinf.methods.noise import Draws, Noise
 from co2_opinf.methods.references import Regressed
@@ -23,157 +24,146 @@ from co2_opinf.methods.references import Regressed
 _REGION_CELLS = 4096
 # Means of skewed or bounded values are sampled: by so many members, on so many cells of a region.
 _SAMPLED_MEMBERS, _SAMPLED_CELLS = 1000, 256
-_TILE_VALUES = 2**21
+_SAMPLED_AT_ONCE = 4096
+_TILE_VALUES, _TILE_STEPS = 2**18, (8, 64)
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """``coefficients @ [forecaster.maps, start_maps]``, plus `noise`, within `bounds`."""
+    """At `steps`: ``coefficients @ [forecaster.maps, start_maps]``, plus noise, within `bounds`.
+
+    Attributes
+    ----------
+    find_noise : callable or None
+        Gives the noise, which takes time and which most means do not need.
+    """
 
     frame: Frame
     forecaster: Forecaster
+    steps: Ints
     coefficients: Floats
     start_maps: Floats
     bounds: Bounds = UNBOUNDED
-    noise: Noise | None = None
-
-    @classmethod
-    def of(
-        cls,
-        frame: Frame,
-        forecaster: Forecaster,
-        bounds: Bounds,
-        start: Start,
-        leads: Ints,
-        drivers: Drivers,
-        *,
-        with_noise: bool,
-        coefficients: Floats | None = None,
-    ) -> "Distribution":
-        """The forecast from `start`, at `leads` after its origin.
-
-        Parameters
-        ----------
-        with_noise : bool
-            Whether more than the mean is wanted. A bounded mean needs the noise in any case.
-        coefficients : (leads, j + s) ndarray, optional
-            The forecaster's, if they have been worked out for many origins at once.
-        """
-        mended = forecaster.mended(start, drivers)
-        if coefficients is None or mended is not start:
-            origin = np.array([start.origin])
-            coefficients = forecaster.coefficients(mended.history, origin, leads, drivers)[0]
-        wanted = with_noise or bounds.are_set
-        noise = forecaster.noise(start, leads, drivers, coefficients) if wanted else None
-        return cls(frame, forecaster, coefficients, forecaster.start_maps(mended), bounds, noise)
+    find_noise: Callable[[], Noise] | None = None
 
     @classmethod
     def of_baseline(cls, frame: Frame, baseline: Baseline, steps: Ints) -> "Distribution":
-        return cls(frame, Regressed(baseline), baseline.terms(steps), baseline.maps[:0])
+        return cls(frame, Regressed(baseline), steps, baseline.terms(steps), baseline.maps[:0])
 
-    def __len__(self) -> int:
-        return len(self.coefficients)
+    @cached_property
+    def noise(self) -> Noise:
+        assert self.find_noise is not None
+        return self.find_noise()
 
-    def mean(self, steps: Index = ALL, columns: Index = ALL) -> Floats:
-        """(steps, cells) expected values."""
-        if self.noise is None or not self.bounds.are_set:
-            return clipped(self._centre(steps, columns), self._limits(columns))
-        return self.marginal(steps, columns).mean.astype(self.frame.dtype)
-
-    def marginal(self, steps: Index = ALL, columns: Index = ALL) -> Marginal:
-        """The distribution of each of the (steps, cells) values."""
-        noise = self._noise
-        deviations, skew = noise.deviations(steps, columns), noise.skew(steps, columns)
-        return Marginal(
-            self._centre(steps, columns), deviations, skew, self._limits(columns)
-        ).recentred()
-
-    def members(self, draws: Draws, members: slice, steps: Index, columns: Index) -> Floats:
-        """(members, steps, cells) paths, which are coherent in space and time."""
-        errors = self._noise.values(draws, members, steps, columns)
-        if self._is_normal:
-            return np.add(errors, self._centre(steps, columns), out=errors)
-        marginal = self.marginal(steps, columns)
-        return marginal.at_scores(errors / np.maximum(marginal.deviation, 1e-300))
-
-    def mean_of(self, groups: list[Ints], columns: Ints, weights: Floats | None) -> Floats:
-        """(groups, cells) expected means over `groups` of steps; with `weights`, over cells too."""
-        if self.bounds.are_set:
-            return _means(lambda s, c: self.mean(s, c)[None], 1, groups, columns, weights)[0]
-        factors = np.array([self.coefficients[group].mean(axis=0) for group in groups])
-        if weights is None:
-            return self.forecaster.decode(factors, self.start_maps, columns)
-        return self.forecaster.area_mean(factors, self.start_maps, columns, weights)[:, None]
-
-    def marginal_of(
-        self, groups: list[Ints], columns: Ints, weights: Floats | None
-    ) -> Marginal | Ensemble:
-        """The distribution of each of the means of `mean_of`."""
-        if all(len(group) == 1 for group in groups) and (weights is None or len(columns) == 1):
-            return self.marginal(np.concatenate(groups), columns)
-        sample, shares = columns, weights
-        if weights is not None:
-            count = _REGION_CELLS if self._is_normal else _SAMPLED_CELLS
-            sample, shares = self.frame.sample(count, columns)
-        if self._is_normal:
-            deviations = self._noise.deviations_of_means(groups, sample, shares)
-            return Marginal(self.mean_of(groups, columns, weights), deviations)
-        values = self.members_of(self._sampled, ALL, groups, sample, shares)
-        if weights is not None and shares is not None:
-            values += self.mean_of(groups, columns, weights) - values.mean(axis=0)
-            values = clipped(values, self.bounds.less(self.frame.reference[columns] @ weights))
-        return Ensemble(values)
-
-    def members_of(
-        self,
-        draws: Draws,
-        members: slice,
-        groups: list[Ints],
-        columns: Ints,
-        weights: Floats | None,
-    ) -> Floats:
-        """(members, groups, cells) paths of the means of `mean_of`."""
-        count = len(draws.patterns[members])
-        return _means(
-            lambda s, c: self.members(draws, members, s, c), count, groups, columns, weights
+    def mean(self, times: Weighting, places: Weighting) -> Floats:
+        """(times, places) expected values."""
+        if places.is_single:
+            return self.mean_at(times, places.index)
+        if not self._is_linear:
+            return self._weighed(self._means, 1, times, places)[0]
+        factors = times.sums(self.coefficients[self._rows(times)])
+        return np.stack(
+            [self.forecaster.area_mean(factors, self.start_maps, *own) for own in places], -1
         )
 
+    def mean_at(self, times: Weighting, columns: Index) -> Floats:
+        """The same for single cells."""
+        if self._is_linear:
+            factors = times.sums(self.coefficients[self._rows(times)])
+            return self.forecaster.decode(factors, self.start_maps, columns)
+        if times.is_single:
+            return times.sums(self._means(self._rows(times), columns)[0])
+        cells = Weighting.each(np.arange(self.frame.cells.size)[columns])
+        return self._weighed(self._means, 1, times, cells)[0]
+
+    def marginals(
+        self, times: Weighting, places: Weighting
+    ) -> Iterator[tuple[slice, Marginal | Ensemble]]:
+        """The distribution of each of the (times, places) values, for some places at a time."""
+        if times.is_single and places.is_single:
+            own = self._marginal(self._rows(times), places.index)
+            yield ALL, own.rescaled(times.weights[:, None], 0)
+        elif self._is_normal:
+            rows, sample = times.with_items(self._rows(times)), self._sample(places, _REGION_CELLS)
+            yield ALL, Marginal(self.mean(times, places), self.noise.deviations_of(rows, sample))
+        else:
+            width = max(_SAMPLED_AT_ONCE // len(times), 1)
+            for some in (slice(first, first + width) for first in range(0, len(places), width)):
+                sample = self._sample(places[some], _SAMPLED_CELLS)
+                values = self.members(self._sampled, ALL, times, sample)
+                if not places.is_single:
+                    values += self.mean(times, places[some]) - values.mean(axis=0)
+                yield some, Ensemble(np.sort(values, axis=0))
+
+    def members(self, draws: Draws, members: slice, times: Weighting, places: Weighting) -> Floats:
+        """(members, times, places) paths, which are coherent in space and time."""
+
+        def paths(rows: Ints, columns: Index) -> Floats:
+            errors = self.noise.values(draws, members, rows, columns)
+            if self._is_normal:
+                return np.add(errors, self._centre(rows, columns), out=errors)
+            marginal = self._marginal(rows, columns)
+            return marginal.at_scores(errors / np.maximum(marginal.deviation, 1e-300))
+
+        if times.is_single and places.is_single:
+            return times.sums(paths(self._rows(times), places.index).swapaxes(0, 1)).swapaxes(0, 1)
+        return self._weighed(paths, len(draws.patterns[members]), times, places)
+
     @property
-    def _noise(self) -> Noise:
-        assert self.noise is not None
-        return self.noise
+    def _is_linear(self) -> bool:
+        """Whether a sum of values is the value of the sum of their coefficients."""
+        return self.forecaster.is_linear and not self.bounds.are_set
 
     @property
     def _is_normal(self) -> bool:
-        return not (self.bounds.are_set or len(self._noise.skews))
+        return not (self.bounds.are_set or len(self.noise.skews))
 
     @cached_property
     def _sampled(self) -> Draws:
-        return self._noise.draw(_SAMPLED_MEMBERS, seed=0)
+        return self.noise.draw(_SAMPLED_MEMBERS, seed=0)
 
-    def _centre(self, steps: Index, columns: Index) -> Floats:
-        return self.forecaster.decode(self.coefficients[steps], self.start_maps, columns)
+    def _rows(self, times: Weighting) -> Ints:
+        return np.searchsorted(self.steps, times.items)
+
+    def _sample(self, places: Weighting, count: int) -> Weighting:
+        if places.is_single:
+            return places
+        return Weighting.of(self.frame.sample(count, columns) for columns, _ in places)
+
+    def _centre(self, rows: Ints, columns: Index) -> Floats:
+        return self.forecaster.decode(self.coefficients[rows], self.start_maps, columns)
 
     def _limits(self, columns: Index) -> tuple[Floats | None, Floats | None]:
         return self.bounds.less(self.frame.reference[columns])
 
+    def _means(self, rows: Ints, columns: Index) -> Floats:
+        """(1, rows, cells) expected values. Noise moves a mean that is near a bound."""
+        if self.find_noise is None or not self.bounds.are_set:
+            return clipped(self._centre(rows, columns), self._limits(columns))[None]
+        return self._marginal(rows, columns).mean.astype(self.frame.dtype)[None]
 
-def _means(
-    evaluate: Callable[[Ints, Ints], Floats],
-    count: int,
-    groups: list[Ints],
-    columns: Ints,
-    weights: Floats | None,
-) -> Floats:
-    """(count, groups, cells) means of what `evaluate` gives for steps and columns, tile by tile."""
-    means = np.zeros((count, len(groups), len(columns) if weights is None else 1))
-    for index, group in enumerate(groups):
-        width = max(1, _TILE_VALUES // (count * len(group)))
-        for first in range(0, len(columns), width):
-            tile = slice(first, first + width)
-            values = evaluate(group, columns[tile]).mean(axis=1, dtype=float)
-            if weights is None:
-                means[:, index, tile] = values
-            else:
-                means[:, index, 0] += values @ weights[tile]
-    return means
+    def _marginal(self, rows: Ints, columns: Index) -> Marginal:
+        deviations, skew = self.noise.deviations(rows, columns), self.noise.skew(rows, columns)
+        centre = self._centre(rows, columns)
+        return Marginal(centre, deviations, skew, self._limits(columns)).recentred()
+
+    def _weighed(
+        self,
+        evaluate: Callable[[Ints, Index], Floats],
+        count: int,
+        times: Weighting,
+        places: Weighting,
+    ) -> Floats:
+        """(count, times, places) sums of what `evaluate` gives for rows and columns, in tiles."""
+        sums, rows = np.zeros((count, len(times), len(places))), self._rows(times)
+        length = int(np.clip(_TILE_VALUES // (count * len(places.items)), *_TILE_STEPS))
+        width = max(_TILE_VALUES // (count * min(length, len(rows))), 1)
+        for tile in (slice(first, first + width) for first in range(0, len(places.items), width)):
+            where, over_cells = (tile, None) if places.is_single else places.share_of(tile)
+            for some in (slice(first, first + length) for first in range(0, len(rows), length)):
+                values = evaluate(rows[some], places.items[tile])
+                when, over_steps = times.share_of(some)
+                sums[:, when, where] += over_steps @ (
+                    values if over_cells is None else values @ over_cells.T
+                )
+        return sums

@@ -15,6 +15,7 @@ import numpy as np
 from co2_opinf.arrays import ALL, Floats, Index, Ints, tiles
 from co2_opinf.errors import SettingError
 from co2_opinf.field.frame import Frame
+from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.history import Drivers, History
 from co2_opinf.methods.noise import Noise
 
@@ -47,7 +48,21 @@ class Start:
 
 
 class Forecaster(ABC):
-    """A fitted method."""
+    """A fitted method.
+
+    Attributes
+    ----------
+    has_spread : bool
+        Whether it has `noise` and `climate_noise`.
+    takes_predictors : bool
+        Whether it uses predictors, and the other variables of its model.
+    is_linear : bool
+        Whether `decode` is linear in the coefficients.
+    """
+
+    has_spread = False
+    takes_predictors = False
+    is_linear = True
 
     @property
     @abstractmethod
@@ -58,6 +73,11 @@ class Forecaster(ABC):
     def pod(self) -> tuple[Floats, Floats]:
         """The (r, n) POD modes, and each one's (r,) share of the variance; r may be 0."""
         return self.maps[:0], np.empty(0)
+
+    @property
+    def fitted_baseline(self) -> Baseline | None:
+        """The cycle and trend that it forecasts departures from; its maps are the first `maps`."""
+        return None
 
     @property
     def offsets(self) -> Ints:
@@ -96,13 +116,13 @@ class Forecaster(ABC):
         """(s, n) maps made of the start's snapshots."""
         return start.snapshots
 
-    def noise(self, start: Start, leads: Ints, drivers: Drivers, factors: Floats) -> Noise | None:
-        """The random error of the forecast with these (leads, j + s) `factors`, if it is known."""
-        return None
+    def noise(self, start: Start, leads: Ints, drivers: Drivers, factors: Floats) -> Noise:
+        """The random error of the forecast with these (leads, j + s) `factors`."""
+        raise NotImplementedError
 
-    def climate_noise(self, steps: Ints) -> Noise | None:
-        """How the training data scattered about its climatology, in the season of `steps`."""
-        return None
+    def climate_noise(self, steps: Ints) -> Noise:
+        """How the training data scattered about its cycle, in the season of `steps`."""
+        raise NotImplementedError
 
     def projection(self, steps: Ints, latent: Floats) -> Floats | None:
         """(k, j) factors that show latent states as fields; None for a method without modes."""

@@ -67,10 +67,13 @@ class Drivers:
         Latent states of other fields. A forecast reads them only up to its origin.
     forcing : History or None
         Known for the future too.
+    measured : History or None
+        For each predictor, the share of each step that it was measured in. By default all of it.
     """
 
     predictors: tuple[History, ...] = ()
     forcing: History | None = None
+    measured: History | None = None
 
     def predictors_at(self, steps: Ints) -> Floats:
         """(k, p) latent states of all predictors; NaN where one is missing."""

@@ -71,6 +71,13 @@ class Marginal:
             self, centre=self.centre - (self.mean - wanted) / np.maximum(inside, _MARGIN)
         )
 
+    def rescaled(self, scale: Any, shift: Any) -> "Marginal":
+        """That of ``scale * value + shift``, for a `scale` that is not negative."""
+        if np.all(scale == 1) and not np.any(shift):
+            return self
+        low, high = (None if bound is None else scale * bound + shift for bound in self.bounds)
+        return Marginal(scale * self.centre + shift, scale * self.deviation, self.skew, (low, high))
+
     def at_scores(self, scores: Any) -> Floats:
         """The values for Z = `scores`."""
         if self.skew is not None:
@@ -82,6 +89,9 @@ class Marginal:
         """(levels, ..., n) values."""
         return self.at_scores(ndtri(levels).reshape(-1, *[1] * self.centre.ndim))
 
+    def band(self) -> Floats:
+        return self.quantiles(np.array(BAND))
+
     def below(self, values: Floats, or_at: bool = False) -> Floats:
         """The probability of being below `values`, `or_at` them."""
         low, high = self.bounds
@@ -91,7 +101,7 @@ class Marginal:
             chance = np.where(values < low if or_at else values <= low, 0, chance)
         if high is not None:
             chance = np.where(values >= high if or_at else values > high, 1, chance)
-        return chance
+        return chance + 0 * self.centre
 
     def crps(self, truth: Floats) -> Floats:
         """The continuous ranked probability score, E|X - truth| - E|X - X'| / 2."""
@@ -141,19 +151,30 @@ class Marginal:
 
 @dataclass(frozen=True)
 class Ensemble:
-    """The distribution of (members, ...) `values`, for means that have no closed form."""
+    """The distribution of (members, ...) `values` that ascend, for what has no closed form."""
 
     values: Floats
 
+    def rescaled(self, scale: Any, shift: Any) -> "Ensemble":
+        return Ensemble(scale * self.values + shift)
+
     def quantiles(self, levels: Floats) -> Floats:
-        return np.quantile(self.values, levels, axis=0)
+        ranks = levels * (len(self.values) - 1)
+        below, above = (self.values[own(ranks).astype(int)] for own in (np.floor, np.ceil))
+        return below + (ranks % 1).reshape(-1, *[1] * (below.ndim - 1)) * (above - below)
+
+    def band(self) -> Floats:
+        """Such that one more member would fall in it as often as it should."""
+        count = len(self.values)
+        return self.quantiles(np.clip((np.array(BAND) * (count + 1) - 1) / max(count - 1, 1), 0, 1))
 
     def below(self, values: Floats, or_at: bool = False) -> Floats:
-        return np.mean(self.values <= values if or_at else self.values < values, axis=0)
+        is_below = self.values <= values if or_at else self.values < values
+        return np.mean(is_below, axis=0) + 0 * self.values[0]
 
     def crps(self, truth: Floats) -> Floats:
         ranks = (2 * np.arange(len(self.values)) + 1) / len(self.values) - 1
-        half_spread = np.tensordot(ranks, np.sort(self.values, axis=0), 1) / len(ranks)
+        half_spread = np.tensordot(ranks, self.values, 1) / len(ranks)
         return np.abs(self.values - truth).mean(axis=0) - half_spread
 
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Index, Ints
 from co2_opinf.field.steps import as_slice
+from co2_opinf.field.weighting import Weighting
 
 
 def filtered(series: Floats, autoregression: Floats) -> Floats:
@@ -29,11 +30,16 @@ def filtered(series: Floats, autoregression: Floats) -> Floats:
     return result
 
 
-def impulse_variances(autoregression: Floats, steps: int) -> Floats:
-    """(steps, c) variances of autoregressions that start at rest, under noise of variance 1."""
+def impulse_response(autoregression: Floats, steps: int) -> Floats:
+    """(steps, c) paths of autoregressions that are at rest, and get a kick of 1."""
     impulse = np.zeros((steps, len(autoregression)))
     impulse[0] = 1
-    return np.cumsum(filtered(impulse, autoregression) ** 2, axis=0)
+    return filtered(impulse, autoregression)
+
+
+def impulse_variances(autoregression: Floats, steps: int) -> Floats:
+    """(steps, c) variances of autoregressions that start at rest, under noise of variance 1."""
+    return np.cumsum(impulse_response(autoregression, steps) ** 2, axis=0)
 
 
 class Draws(NamedTuple):
@@ -105,30 +111,26 @@ class Noise:
                 variances += (pattern @ self.pattern_maps[:, columns]) ** 2
         return np.sqrt(variances)
 
-    def deviations_of_means(
-        self, groups: list[Ints], columns: Ints, weights: Floats | None
-    ) -> Floats:
-        """(groups, cells) for means over `groups` of steps; with `weights`, over cells too."""
+    def deviations_of(self, times: Weighting, places: Weighting) -> Floats:
+        """(times, places) standard deviations of weighted sums over its rows and over cells."""
+        columns = places.index
         maps, seasons = self.maps[:, columns].astype(float), self.seasons[:, columns]
-        patterns = np.stack([self.patterns[:, group].mean(axis=1) for group in groups])
-        pattern_maps = self.pattern_maps[:, columns]
-        if weights is None:
-            squares = self._by_component(maps**2)
-        else:
-            pattern_maps = pattern_maps @ weights[:, None]
-        variances = ((patterns @ pattern_maps) ** 2).sum(axis=1)
-        loadings = None
-        for variance, group in zip(variances, groups, strict=True):
-            covariances, gain = self._covariances(group), self._gain(group, columns)
+        patterns = times.sums(self.patterns[:, times.items].swapaxes(0, 1))
+        variances = ((patterns @ places.sums(self.pattern_maps[:, columns].T).T) ** 2).sum(axis=1)
+        squares, loadings = self._by_component(maps**2) if places.is_single else None, None
+        for variance, (rows, weights) in zip(variances, times, strict=True):
+            covariances, gain = self._covariances(rows, weights), self._gain(rows, columns)
             gain = gain.mean(axis=0) if np.ndim(gain) else gain
-            if weights is None:
+            if squares is not None:
                 variance += gain**2 * ((covariances @ seasons * seasons).sum(1) * squares).sum(0)
                 continue
             if loadings is None or np.ndim(gain):
-                loadings = maps @ (seasons * gain * weights).T
-            own = covariances[self._components]
-            variance += np.einsum("fa,fab,fb->", loadings, own, loadings)
-        return np.sqrt(variances)
+                scales, cells = seasons * gain, places.with_items(np.arange(len(places.items)))
+                loadings = np.stack([maps[:, own] @ (scales[:, own] * w).T for own, w in cells])
+            variance += np.einsum(
+                "pfa,fab,pfb->p", loadings, covariances[self._components], loadings
+            )
+        return np.sqrt(np.maximum(variances, 0))
 
     def draw(self, members: int, seed: int | list[int]) -> Draws:
         """The same seed and number of members give the same paths, for any number of steps."""
@@ -185,15 +187,34 @@ class Noise:
     def _by_component(self, by_factor: Floats) -> Floats:
         return np.add.reduceat(by_factor, np.arange(len(self.autoregression)), dtype=float)
 
-    def _covariances(self, group: Ints) -> Floats:
-        """(c, b, b) covariances of each component's means over `group`, under each phase."""
-        shares = self.phases[group] / len(group)
-        if len(group) == 1:
-            return self.variances[group[0], :, None, None] * shares * shares.T
+    def _covariances(self, rows: Ints, weights: Floats) -> Floats:
+        """(c, b, b) covariances of each component's weighted sum over `rows`, under each phase."""
+        shares = self.phases[rows] * weights[:, None]
+        if len(rows) == 1:
+            return self.variances[rows[0], :, None, None] * shares * shares.T
         # Backwards through the autoregression, the weights of the steps become those of the noise.
-        last = self.leads[group[-1]]
-        weights = np.zeros((last, shares.shape[1], len(self.autoregression)))
-        weights[last - self.leads[group]] = shares[:, :, None] * self.sizes[group, None]
-        lasting = shares.T @ self.lasting[:, group]
-        loadings = np.concatenate([filtered(weights, self.autoregression), lasting]).T
-        return loadings @ loadings.swapaxes(1, 2)
+        first, last, lags = self.leads[rows].min(), self.leads[rows].max(), self._lags
+        steps = np.zeros((last - first + 1 + lags, shares.shape[1], len(self.autoregression)))
+        np.add.at(steps, last - self.leads[rows], shares[:, :, None] * self.sizes[rows, None])
+        noise = filtered(steps, self.autoregression)
+        loadings = np.concatenate([noise[: len(noise) - lags], shares.T @ self.lasting[:, rows]]).T
+        # Before the first step they are the response to a few kicks, which the last of them show.
+        kicks = noise[len(noise) - lags :].copy()
+        for lag in range(1, lags):
+            kicks[lag:] -= self.autoregression[:, lag - 1] * noise[len(noise) - lags : -lag]
+        early, late = np.sort(np.indices((lags, lags)), axis=0)
+        products = self._impulse_products[late - early, np.maximum(first - 1 - late, 0)]
+        earlier = np.einsum("iac,ijc,jbc->cab", kicks, products, kicks)
+        return loadings @ loadings.swapaxes(1, 2) + earlier
+
+    @property
+    def _lags(self) -> int:
+        return self.autoregression.shape[1]
+
+    @cached_property
+    def _impulse_products(self) -> Floats:
+        """(lags, h + 1, c) sums of ψ(m) ψ(m + lag) over m below each lead; ψ follows an impulse."""
+        steps = int(self.leads[-1])
+        response = impulse_response(self.autoregression, steps + self._lags)
+        products = [response[:steps] * response[lag : lag + steps] for lag in range(self._lags)]
+        return np.pad(np.cumsum(products, axis=1), ((0, 0), (1, 0), (0, 0)))

@@ -52,6 +52,10 @@ class Regressed(Forecaster):
         return self.baseline.maps
 
     @property
+    def fitted_baseline(self) -> Baseline:
+        return self.baseline
+
+    @property
     def offsets(self) -> Ints:
         return np.zeros(1 if self.decay else 0, int)
 
@@ -80,6 +84,10 @@ class Drift(Forecaster):
     @property
     def maps(self) -> Floats:
         return self.baseline.maps
+
+    @property
+    def fitted_baseline(self) -> Baseline:
+        return self.baseline
 
     @property
     def offsets(self) -> Ints:

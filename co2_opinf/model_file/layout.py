@@ -17,7 +17,7 @@ from co2_opinf.field.calendar import Calendar
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.grid import Grid
-from co2_opinf.forecasting.contents import Contents, Variable
+from co2_opinf.forecasting.variable import Variable
 from co2_opinf.methods.anomaly.dynamics import Blend, Dynamics, Level
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.anomaly.member import Member
@@ -31,6 +31,7 @@ from co2_opinf.methods.history import History
 from co2_opinf.methods.memory import Memory
 from co2_opinf.methods.paper.forecaster import Paper
 from co2_opinf.methods.references import Drift, Persistence, Regressed, Scaling
+from co2_opinf.model import Model
 from co2_opinf.reading.selection import Selection
 from co2_opinf.reading.verdict import Verdict
 
@@ -56,7 +57,7 @@ def _plain(names: str) -> dict[str, Any]:
 UNNAMED = ("variables", "frame", "forecaster", "pod")
 
 TABLES: dict[type, dict[str, Any]] = {
-    Contents: _plain("method is_dataset sources runs")
+    Model: _plain("method is_dataset sources runs")
     | {
         "selection": Selection,
         "variables": {KEY: Variable},
@@ -72,6 +73,7 @@ TABLES: dict[type, dict[str, Any]] = {
         "climatology": Baseline,
         "start=starts": {KEY: Start},
         "verdict": Verdict,
+        "kept": History,
     },
     Verdict: _plain(
         "low middle high is_varied floor ceiling flags doubtful doubts_blank other_scale"
@@ -107,6 +109,7 @@ TABLES: dict[type, dict[str, Any]] = {
         "range=extremes": PLAIN,
         "latent": {KEY: History},
         "verdict": Verdict,
+        "density": PLAIN,
     },
     Forcing: _plain("units sources notes") | {"clock": Clock, "series": {KEY: History}},
     Persistence: {"last_seen": "cell"},

@@ -15,7 +15,7 @@ from co2_opinf.field.calendar import Calendar
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.grid import Grid
-from co2_opinf.forecasting.contents import Contents, Variable
+from co2_opinf.forecasting.variable import Variable
 from co2_opinf.methods.anomaly.dynamics import Blend, Dynamics, Level, looked_up
 from co2_opinf.methods.anomaly.forecaster import Anomaly
 from co2_opinf.methods.anomaly.member import Member
@@ -29,6 +29,7 @@ from co2_opinf.methods.history import History
 from co2_opinf.methods.memory import Memory
 from co2_opinf.methods.paper.forecaster import Paper
 from co2_opinf.methods.references import Persistence, Regressed
+from co2_opinf.model import Model
 from co2_opinf.model_file.version1_weights import area_weights
 from co2_opinf.reading.selection import NOTHING_SAID
 
@@ -53,7 +54,7 @@ _MEMBERS = [
 Stored = Mapping[str, Any]
 
 
-def migrated(description: dict[str, Any], dataset: xr.Dataset) -> Contents:
+def migrated(description: dict[str, Any], dataset: xr.Dataset) -> Model:
     """From the file's JSON `description` and its variables."""
     arrays = {str(name): variable.values for name, variable in dataset.variables.items()}
     stored = {
@@ -66,16 +67,13 @@ def migrated(description: dict[str, Any], dataset: xr.Dataset) -> Contents:
     history = History(stored["start_history_steps"], stored["start_history_latent"])
     start = Start(history, stored["start_snapshots"], stored["start_end"])
     fitted = getattr(forecaster, "baseline", None) or getattr(forecaster, "filler", None)
-    climatology = None
-    if fitted is not None:
-        cycle = fitted.columns < fitted.design.slope
-        climatology = Baseline(fitted.design, fitted.columns[cycle], fitted.maps[cycle])
+    climatology = None if fitted is None else fitted.cycle
     settings, provenance = description["settings"], description["provenance"]
     variable = Variable(
         frame, forecaster, settings, provenance, UNBOUNDED, climatology, {None: start}
     )
     sources = tuple(description["sources"])
-    return Contents(
+    return Model(
         method,
         {frame.grid.name or "": variable},
         False,

@@ -10,7 +10,11 @@ def migrated(described: dict[str, Any]) -> dict[str, Any]:
     fields = [own for _, own in (*described["variables"], *described["predictors"])]
     for own in fields:
         own["verdict"] = None
+    for _, own in described["predictors"]:
+        # A step's mean counted in full, of however few values it was.
+        own["density"] = 0
     for _, own in described["variables"]:
+        own["kept"] = None
         if own["forecaster"]["kind"] == "anomaly":
             own["forecaster"]["spread"]["dilution"] = None
     clocks = [own["frame"]["clock"] for own in fields]

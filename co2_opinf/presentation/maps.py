@@ -6,57 +6,48 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import Floats
 from co2_opinf.errors import SettingError
-from co2_opinf.field.steps import on_clock, rows_at
-from co2_opinf.forecasting.contents import Contents
+from co2_opinf.field.steps import on_clock
+from co2_opinf.forecasting.periods import Periods
+from co2_opinf.forecasting.regions import Region
+from co2_opinf.model import Model
 from co2_opinf.oco2.published import MAP_TEST_DAY
 from co2_opinf.presentation.canvas import DIVERGING, Canvas, centred_scale, colour_scale
 from co2_opinf.presentation.style import add_legend, colour_of, new_figure, style_of, styled
-from co2_opinf.presentation.subject import Subject
-from co2_opinf.presentation.wording import date_of, duration, in_units
+from co2_opinf.presentation.wording import duration, in_units
+from co2_opinf.verification.outcome import Outcome
 
 _MODES_SHOWN = 5
 
 
-def usual_step(subject: Subject) -> int:
-    return min(MAP_TEST_DAY, len(subject.test_steps))
+def usual_step(outcome: Outcome) -> int:
+    return min(MAP_TEST_DAY, len(outcome.test_steps))
 
 
 @styled
-def draw_maps(subject: Subject, methods: list[str], steps: list[int], *, anomalies: bool) -> Figure:
+def draw_maps(outcome: Outcome, methods: list[str], steps: list[int], *, anomalies: bool) -> Figure:
     """Data, forecasts and their errors at each of the test `steps`, which are counted from 1."""
-    frame, canvas = subject.frame, Canvas.of(subject.frame)
+    frame, canvas = outcome.frame, Canvas.of(outcome.frame)
     label = "anomaly of " * anomalies + frame.grid.label
-    run = subject.run_name(subject.runs[0])
+    run = outcome.run_name(outcome.runs[0])
     height = 3.4 if canvas.y is None else 1.2 + 2.0 * len(methods)
     title = f"Data and forecasts of {frame.grid.label}{canvas.caption}{f', {run}' * bool(run)}"
-    figure = new_figure(title, subject.is_synthetic, 11, 0.4 + height * len(steps))
+    figure = new_figure(title, outcome.is_synthetic, 11, 0.4 + height * len(steps))
     for step, space in zip(steps, figure.subfigures(len(steps), squeeze=False).flat, strict=True):
-        target = subject.test_steps[step - 1 : step]
-        date = date_of(frame.clock, frame.clock.stamps(on_clock(target))[0])
-        lead = duration(frame.clock, on_clock(target)[0] - subject.outcome.stages[0].cut)
+        target = outcome.test_steps[step - 1 : step]
+        date = frame.clock.date(on_clock(target)[0])
+        lead = duration(frame.clock, on_clock(target)[0] - outcome.stages[0].cut)
         when = f"{date}: test step {step}, {lead} after training ends"
         space.suptitle(when, fontsize="medium", fontweight="bold")
-        fields = _fields(subject, methods, target, anomalies)
-        values = {name: canvas.values(own) for name, own in fields.items()}
+        periods, cells = Periods.of(frame.clock, on_clock(target)), Region.of(frame, None).places
+        fields = outcome.beside_data(methods, outcome.runs[0], periods, cells, anomalies)
+        values = {name: own[0, canvas.cells] for name, own in fields.items()}
         if canvas.y is None:
             _draw_profiles(space, canvas, values, label)
         else:
             _draw_rows(space, canvas, values, label, anomalies)
     return figure
-
-
-def _fields(subject: Subject, methods: list[str], step: Ints, anomalies: bool) -> dict[str, Floats]:
-    """The (n,) data and forecasts at one step."""
-    matrix, climatology = subject.outcome.matrix, subject.outcome.fitted[methods[0]].climatology
-    fields = {"data": matrix.read(rows_at(matrix.steps, step))[0]}
-    for name in methods:
-        forecast, rows = subject.forecast(name, step)
-        fields[name] = forecast.mean(rows)[0]
-    assert climatology is not None
-    shift = -climatology.at(step)[0] if anomalies else matrix.frame.reference
-    return {name: own + shift for name, own in fields.items()}
 
 
 def _draw_profiles(space: Any, canvas: Canvas, values: dict[str, Floats], label: str) -> None:
@@ -98,15 +89,15 @@ def _draw_rows(
 
 
 @styled
-def draw_modes(contents: Contents, variable: str) -> Figure:
-    own, method = contents.variables[variable], contents.method
+def draw_modes(model: Model, variable: str) -> Figure:
+    own, method = model.variables[variable], model.method
     (modes, energy), canvas = own.forecaster.pod, Canvas.of(own.frame)
     if energy.size == 0:
         raise SettingError(f"'{method}' has no modes. Choose 'paper' or 'anomaly'.")
     shown = modes[:_MODES_SHOWN]
     rows, columns = (1, len(shown) + 1) if len(shown) < 3 else (2, (len(shown) + 2) // 2)
     title = f"Modes of '{method}' for {own.frame.grid.label}{canvas.caption}"
-    figure = new_figure(title, contents.is_synthetic, 3.7 * columns + 0.5, 0.6 + 2.5 * rows)
+    figure = new_figure(title, model.is_synthetic, 3.7 * columns + 0.5, 0.6 + 2.5 * rows)
     drawn, amplitude = None, "amplitude / largest (dimensionless)"
     for number, mode in enumerate(shown, start=1):
         axes = figure.add_subplot(rows, columns, number)

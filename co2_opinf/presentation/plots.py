@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from co2_opinf.checks import one_of, whole_number
 from co2_opinf.errors import SettingError
-from co2_opinf.experiment.result import Result, experiment_of
-from co2_opinf.model import Model, contents_of
+from co2_opinf.experiment.result import Result
+from co2_opinf.model import Model
 from co2_opinf.presentation import maps, series, skill
 from co2_opinf.presentation.canvas import Canvas
-from co2_opinf.presentation.subject import Subject
+from co2_opinf.verification.outcome import Outcome
 
 
 def plot_maps(
@@ -37,13 +37,13 @@ def plot_maps(
     anomalies : bool
         Show departures from the training climatology.
     """
-    subject = _subject(result, variable)
-    methods = subject.leading if method is None else [subject.scored(method)]
+    outcome = _outcome(result, variable)
+    methods = outcome.leading if method is None else [outcome.scored_method(method)]
     if step is not None:
-        step = whole_number("step", step, 1, len(subject.test_steps))
-    if Canvas.of(subject.frame).is_few_series:
-        return series.draw_stations(subject, methods, step, anomalies=anomalies)
-    return maps.draw_maps(subject, methods, [step or maps.usual_step(subject)], anomalies=anomalies)
+        step = whole_number("step", step, 1, len(outcome.test_steps))
+    if Canvas.of(outcome.frame).is_few_series:
+        return series.draw_stations(outcome, methods, step, anomalies=anomalies)
+    return maps.draw_maps(outcome, methods, [step or maps.usual_step(outcome)], anomalies=anomalies)
 
 
 def plot_modes(
@@ -51,13 +51,13 @@ def plot_modes(
 ) -> Figure:
     """The leading POD modes of a model, or of a result's `method`, and their energy."""
     if isinstance(source, Model):
-        contents = contents_of(source)
+        model = source
     else:
-        subject = _subject(source, variable)
-        contents = subject.outcome.models[subject.fitted(method)]
-    names = tuple(contents.variables)
+        outcome = _outcome(source, variable)
+        model = outcome.models[outcome.fitted_method(method)]
+    names = tuple(model.variables)
     name = names[0] if variable is None else one_of("variable", variable, names)
-    return maps.draw_modes(contents, name)
+    return maps.draw_modes(model, name)
 
 
 def plot_latent(
@@ -76,26 +76,25 @@ def plot_latent(
     modes : sequence of int, optional
         Counted from 1. By default 1 and 4, as in the paper.
     """
-    subject = _subject(result, variable)
-    name = subject.fitted(method or ("paper" if "paper" in subject.outcome.models else None))
-    return series.draw_latent(subject, name, modes)
+    outcome = _outcome(result, variable)
+    name = outcome.fitted_method(method or ("paper" if "paper" in outcome.models else None))
+    return series.draw_latent(outcome, name, modes)
 
 
 def plot_area_mean(result: Result, *, variable: str | None = None) -> Figure:
     """The area mean of the data and of each model's forecast, with the 90% band of `anomaly`."""
-    return series.draw_area_mean(_subject(result, variable))
+    return series.draw_area_mean(_outcome(result, variable))
 
 
 def plot_skill(result: Result, *, variable: str | None = None) -> Figure:
     """RMSE by lead of every method, restarted from observed test states."""
-    return skill.draw_errors(_subject(result, variable))
+    return skill.draw_errors(_outcome(result, variable))
 
 
-def _subject(result: Result, variable: str | None) -> Subject:
+def _outcome(result: Result, variable: str | None) -> Outcome:
     if not isinstance(result, Result):
         raise SettingError(
             f"This figure is of what run_experiment returns, not of a {type(result).__name__}. "
             "For a model, use plot_forecast."
         )
-    experiment = experiment_of(result)
-    return Subject(experiment, experiment.outcome(variable))
+    return result.outcome(variable)

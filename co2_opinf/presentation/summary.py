@@ -13,11 +13,10 @@ from co2_opinf.field.steps import on_clock, run_of
 from co2_opinf.methods.catalogue import REFERENCES
 from co2_opinf.model import settings_text
 from co2_opinf.oco2 import published
-from co2_opinf.presentation.subject import Subject
 from co2_opinf.presentation.wording import counted, duration, listed, number, percent
 from co2_opinf.training import gap_notes
 from co2_opinf.verification.comparison import CONFIDENCE, Comparison
-from co2_opinf.verification.outcome import Experiment, Outcome
+from co2_opinf.verification.outcome import Outcome
 
 SYNTHETIC_WARNING = "SYNTHETIC DATA: these results say nothing about the real world."
 
@@ -34,11 +33,10 @@ class Section:
     notes: list[str] = field(default_factory=list)
 
 
-def sections(subject: Subject) -> dict[str, Section]:
+def sections(outcome: Outcome) -> dict[str, Section]:
     """Those that one variable has, by topic."""
-    outcome = subject.outcome
     made = {
-        "scores": _scores(subject),
+        "scores": _scores(outcome),
         "published": _published(outcome),
         "skill": _skill(outcome),
         "area_mean": _area_mean(outcome),
@@ -48,9 +46,9 @@ def sections(subject: Subject) -> dict[str, Section]:
     return {topic: section for topic, section in made.items() if section}
 
 
-def design(experiment: Experiment) -> Section | None:
+def design(outcomes: list[Outcome]) -> Section | None:
     """What holds for all variables: runs, predictors, forcing and refits."""
-    inputs, outcome, notes = experiment.inputs, experiment.outcome(), []
+    inputs, outcome, notes = outcomes[0].inputs, outcomes[0], []
     if len(inputs.fields) > 1 and "anomaly" in outcome.models:
         notes.append(
             f"'anomaly' forecasts each of {listed([*inputs.fields])} from the past of all."
@@ -72,8 +70,8 @@ def design(experiment: Experiment) -> Section | None:
             f"Forcing: {', '.join(inputs.forcing)}. Its values in the test interval were given "
             f"to {', '.join(users) or 'no method'}."
         )
-    if experiment.refit and (refits := len(outcome.stages) - 1):
-        every = duration(outcome.frame.clock, experiment.refit)
+    if outcome.refit and (refits := len(outcome.stages) - 1):
+        every = duration(outcome.frame.clock, outcome.refit)
         notes.append(
             f"Refits: {refits:,}, one every {every}, each chosen and fitted on the past alone. "
             "A restarted forecast uses the latest; the one long forecast and the settings are "
@@ -82,11 +80,10 @@ def design(experiment: Experiment) -> Section | None:
     return Section("Experiment", notes=notes) if notes else None
 
 
-def verdicts(experiment: Experiment) -> list[str]:
+def verdicts(outcomes: list[Outcome]) -> list[str]:
     """For each variable, how the leading model compares with the best reference."""
-    named = len(experiment.outcomes) > 1
-    found = [f"{name}: " * named + _verdict(own) for name, own in experiment.outcomes.items()]
-    if any(own.forcing for own in experiment.outcome().models.values()):
+    found = [f"{own.variable}: " * (len(outcomes) > 1) + _verdict(own) for own in outcomes]
+    if any(own.forcing for own in outcomes[0].models.values()):
         found.append(
             "These scores are conditional on the true forcing: a real forecast, which has to "
             "assume the forcing, has that error too."
@@ -94,17 +91,26 @@ def verdicts(experiment: Experiment) -> list[str]:
     return found
 
 
-def as_text(experiment: Experiment) -> str:
+def correlation_note(outcome: Outcome) -> str | None:
+    """Why the anomaly correlation is left out, if it is."""
+    if outcome.has_telling_correlation:
+        return None
+    return (
+        "The anomaly correlation is left out: the trend alone would give "
+        f"{outcome.verification.trend_correlation:.2f}, so it says nothing of a forecast's skill."
+    )
+
+
+def as_text(outcomes: list[Outcome]) -> str:
     """The whole summary, for a terminal."""
-    subjects = Subject.all_of(experiment)
-    blocks = [[SYNTHETIC_WARNING]] if subjects[0].is_synthetic else []
-    for subject in subjects:
-        if len(subjects) > 1:
-            blocks.append([label := subject.frame.grid.label, "=" * len(label)])
-        blocks += map(_lines, sections(subject).values())
-    if shared := design(experiment):
+    blocks = [[SYNTHETIC_WARNING]] if outcomes[0].is_synthetic else []
+    for outcome in outcomes:
+        if len(outcomes) > 1:
+            blocks.append([label := outcome.frame.grid.label, "=" * len(label)])
+        blocks += map(_lines, sections(outcome).values())
+    if shared := design(outcomes):
         blocks.append(_lines(shared))
-    blocks += [[fill(verdict, _WIDTH)] for verdict in verdicts(experiment)]
+    blocks += [[fill(verdict, _WIDTH)] for verdict in verdicts(outcomes)]
     return printable("\n\n".join("\n".join(block) for block in blocks))
 
 
@@ -156,8 +162,8 @@ def _verdict(outcome: Outcome) -> str:
     return text
 
 
-def _scores(subject: Subject) -> Section:
-    outcome, table = subject.outcome, [["method", "RMSE", "bias", "NRMSE"]]
+def _scores(outcome: Outcome) -> Section:
+    table = [["method", "RMSE", "bias", "NRMSE"]]
     for name, row in outcome.scores.iterrows():
         figures = [number(row["rmse"]), number(row["bias"]), percent(row["nrmse"], 2)]
         table.append(
@@ -165,7 +171,7 @@ def _scores(subject: Subject) -> Section:
         )
     notes = [f"{name}: {reason}" for name, reason in outcome.failures.items()]
     steps = counted(len(outcome.verification.steps), "test step")
-    runs = f" of {len(subject.runs):,} runs" * (len(subject.runs) > 1)
+    runs = f" of {len(outcome.runs):,} runs" * (len(outcome.runs) > 1)
     title = (
         f"One forecast{' per run' * bool(runs)} of {outcome.frame.grid.label} over {steps}{runs}"
     )
@@ -217,7 +223,9 @@ def _skill(outcome: Outcome) -> Section | None:
             [f"{name} / best ref.", *(f"{c.ratio:.2f}" if c else "-" for c in comparisons)]
         )
         table.append([f"  {CONFIDENCE:.0%} interval", *map(_interval, comparisons)])
-    if name:
+    if name and (note := correlation_note(outcome)):
+        notes.append(note)
+    elif name:
         correlations = skill["acc"].sel(model=name).values
         table.append([f"{name} ACC", *("-" if np.isnan(c) else f"{c:z.2f}" for c in correlations)])
     if "anomaly" in outcome.models:
@@ -227,8 +235,17 @@ def _skill(outcome: Outcome) -> Section | None:
             best = np.fmin.reduce(skill["crps"].sel(model=references).values)
             table.append(["  best ref. CRPS", *map(number, best)])
         table.append(["  90% band covers", *map(percent, own["coverage"].values)])
+        if outcome.has_telling_correlation:
+            table.append(
+                [
+                    "  tercile RPSS",
+                    *("-" if np.isnan(v) else f"{v:z.2f}" for v in own["rpss"].values),
+                ]
+            )
         if cells := outcome.restarts.sampled_cells:
-            notes.append(f"CRPS and coverage are from a seeded sample of {cells:,} cells.")
+            notes.append(
+                f"The scores of probabilities are from a seeded sample of {cells:,} cells."
+            )
     table.append(["forecasts", *map(str, skill["origins"].values)])
     return Section("RMSE by lead, restarted from observed test states", table, notes)
 

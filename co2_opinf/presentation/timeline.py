@@ -11,7 +11,14 @@ from co2_opinf.checks import printable
 from co2_opinf.field.calendar import DAY, Calendar, label_of
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.frame import Frame
-from co2_opinf.field.steps import on_clock
+from co2_opinf.field.steps import evenly_spaced, on_clock
+from co2_opinf.field.weighting import Weighting
+from co2_opinf.forecasting.forecast import Forecast
+from co2_opinf.forecasting.periods import Periods
+from co2_opinf.methods.marginal import BAND
+
+# A band is worked out at so many times at most, which is more than a figure can tell apart.
+_BAND_TIMES = 300
 
 
 def places_of(clock: Clock, stamps: Floats) -> Floats:
@@ -33,21 +40,62 @@ def draw_line(axes: Axes, times: Floats, values: Floats, numbers: Ints, **style:
     axes.plot(x, y, **dots | style)
 
 
-def draw_band(
-    axes: Axes,
-    times: Floats,
-    edges: Floats,
-    numbers: Ints,
+def middles_of(periods: Periods) -> Floats:
+    """Where `periods` lie on a time axis: a step at its stamp, and a mean in its middle."""
+    stamps = periods.bounds.mean(axis=1) if periods.mean_over else periods.stamps
+    return places_of(periods.clock, stamps)
+
+
+def draw_lines(panels: Any, periods: Periods, values: Floats, **style: Any) -> None:
+    """The (periods, panels) `values`."""
+    for axes, own in zip(panels, values.T, strict=True):
+        draw_line(axes, middles_of(periods), own, _numbers(periods), **style)
+
+
+def draw_bands(
+    panels: Any,
+    forecast: Forecast,
+    periods: Periods,
+    places: Weighting,
+    means: Floats,
     colour: str,
-    label: str,
-    alpha: float = 0.2,
+    levels: Any = BAND,
+    is_bounded: bool = True,
 ) -> None:
-    """A band between (2, k) `edges`, which breaks as a line does. A point on its own is a bar."""
-    x, low, high = _broken(numbers, times, *edges)
-    axes.fill_between(x, low, high, color=colour, alpha=alpha, lw=0, label=label)
+    """The `forecast`'s spread, if it has one, about the (periods, places) `means` that are drawn.
+
+    Pairs of the ascending `levels` make bands. A band breaks as a line does, and a point on its
+    own is a bar. Unless the means are anomalies, it `is_bounded` as the field is.
+    """
+    if not forecast.variable.forecaster.has_spread:
+        return
+    times, numbers, some = (
+        middles_of(periods),
+        _numbers(periods),
+        evenly_spaced(len(periods), _BAND_TIMES),
+    )
+    spreads = forecast.quantiles(periods[some], places, levels) - forecast.mean(
+        periods[some], places
+    )
     apart = np.pad(np.diff(numbers) != 1, 1, constant_values=True)
-    if (alone := apart[1:] & apart[:-1]).any():
-        axes.vlines(times[alone], *edges[:, alone], color=colour, alpha=alpha, lw=8)
+    alone = apart[1:] & apart[:-1]
+    for axes, mean, spread in zip(panels, means.T, spreads.transpose(2, 0, 1), strict=True):
+        edges = mean + np.array([np.interp(times, times[some], own) for own in spread])
+        edges = np.clip(edges, *forecast.limits(periods)) if is_bounded else edges
+        for low in range(len(levels) // 2):
+            style: dict[str, Any] = {"color": colour, "alpha": 0.2 + low / 10}
+            label, pair = (
+                f"{100 * levels[low]:g}% to {100 * levels[-1 - low]:g}%",
+                edges[[low, -1 - low]],
+            )
+            axes.fill_between(*_broken(numbers, times, *pair), lw=0, label=label, **style)
+            if alone.any():
+                axes.vlines(times[alone], *pair[:, alone], lw=8, **style)
+        if len(levels) % 2:
+            label = f"{100 * levels[len(levels) // 2]:g}% quantile"
+            draw_line(
+                axes, times, edges[len(levels) // 2], numbers, color=colour, ls="--", label=label
+            )
 
 
 def mark(axes: Axes, time: float, label: str) -> None:
@@ -81,6 +129,10 @@ def _dates(calendar: Calendar, ends: Floats, most: int) -> tuple[Floats, list[st
     length = next(n for n in lengths if np.ptp(ends) <= n * most)
     stamps = np.arange(ends[0] // length + 1, ends[1] // length + 1) * length
     return stamps, [label_of(stamp, calendar).replace(" ", "\n") for stamp in stamps]
+
+
+def _numbers(periods: Periods) -> Ints:
+    return np.arange(len(periods)) if periods.mean_over else periods.first
 
 
 def _broken(numbers: Ints, *series: Floats) -> list[Floats]:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from co2_opinf.field.calendar import DAY, label_of
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.grid import Grid
 
@@ -53,12 +52,6 @@ def duration(clock: Clock, steps: int) -> str:
         if unit == smaller and count >= 2 * ratio and count % ratio == 0:
             return counted(count / ratio, larger)
     return counted(round(count) if count > 10 and unit == "day" else count, unit)
-
-
-def date_of(clock: Clock, stamp: float) -> str:
-    """With the time of day only if the steps are shorter than a day."""
-    label = label_of(stamp, clock.calendar)
-    return label.split()[0] if clock.step_length >= DAY else label
 
 
 def in_units(grid: Grid) -> str:

@@ -13,7 +13,7 @@ from co2_opinf.field.calendar import DAY
 from co2_opinf.field.decoding import INTERVAL_COORDINATES
 from co2_opinf.field.grid import NO_OTHER_FLAGS_ATTRIBUTE
 from co2_opinf.field.labelling import labelled
-from co2_opinf.field.lazy import LazyValues, dask_array
+from co2_opinf.field.lazy import dask_array
 from co2_opinf.reading.record import Record
 
 _CHUNK_VALUES = 2**22
@@ -23,7 +23,7 @@ def lazy_field(record: Record) -> xr.DataArray:
     """`record` as a Dask-backed array, with the flags masked that all its steps show."""
     grid, shape = record.grid, (len(record), *record.grid.shape)
     rows = max(1, _CHUNK_VALUES // grid.size)
-    data = dask_array(_RecordValues(shape, record.dtype, record), (rows, *grid.shape))
+    data = dask_array(shape, record.dtype, _RecordValues(record), (rows, *grid.shape))
     times = record.calendar.dates(record.stamps) if record.calendar else record.stamps
     array = labelled(grid, data, times, record.stamps, record.calendar)
     areas, source = grid.areas
@@ -59,7 +59,7 @@ def read_directly(record: Record, array: xr.DataArray) -> Record:
     """Point `record`, which was made of `array`, at the files if `lazy_field` made that array."""
     # Dask keeps what an array was made from under this key, until it is cut or computed with.
     graph = getattr(array.data, "dask", {}) if array.chunks else {}
-    values = graph.get(f"original-{array.data.name}") if graph else None
+    values = getattr(graph.get(f"original-{array.data.name}"), "get", None) if graph else None
     if not isinstance(values, _RecordValues):
         return record
     known, grid = values.record, record.parts[0].grid
@@ -75,15 +75,19 @@ def read_directly(record: Record, array: xr.DataArray) -> Record:
 
 
 @dataclass(frozen=True, eq=False)
-class _RecordValues(LazyValues):
+class _RecordValues:
     record: Record
     _screened: list[Record] = field(default_factory=list)
 
-    def __getitem__(self, key: tuple[Any, ...]) -> Floats:
+    def __call__(self, key: tuple[Any, ...]) -> Floats:
         # Not before: a sample may cost as much as the whole. Two threads would find the same.
         if not self._screened:
             self._screened.append(self.record.screened())
-        rows = np.arange(self.shape[0])[key[0]]
-        out = np.empty((rows.size, self.record.grid.size), self.dtype)
-        values = self._screened[0].read(rows.ravel(), out=out).reshape(*rows.shape, *self.shape[1:])
+        rows = np.arange(len(self.record))[key[0]]
+        out = np.empty((rows.size, self.record.grid.size), self.record.dtype)
+        values = (
+            self._screened[0]
+            .read(rows.ravel(), out=out)
+            .reshape(*rows.shape, *self.record.grid.shape)
+        )
         return values[(*[slice(None)] * rows.ndim, *key[1:])]

@@ -14,7 +14,7 @@ from co2_opinf.field.calendar import Calendar, label_of
 from co2_opinf.field.clock import Clock, position_of, positions
 from co2_opinf.field.grid import Grid
 from co2_opinf.field.spacing import infer_clock
-from co2_opinf.field.steps import in_run, on_clock, rows_by_run, stretches_of
+from co2_opinf.field.steps import in_run, on_clock, one_from_each_stretch, rows_by_run, stretches_of
 from co2_opinf.reading.parts import Part
 from co2_opinf.reading.screening import Screen
 from co2_opinf.reading.verdict import Verdict
@@ -181,9 +181,7 @@ class Record:
             return None
         count, cells = len(self), self.grid.size
         size = min(count, max(_FEWEST_SAMPLE_STEPS, _SAMPLE_VALUES // cells))
-        # One step from each stretch: even spacing could meet the same hour every time.
-        edges = np.arange(size + 1) * count // size
-        rows = np.random.default_rng(0).integers(edges[:-1], edges[1:])
+        rows = one_from_each_stretch(count, size)
         stride = max(1, size * cells // _SAMPLE_VALUES) | 1
         declared = Screen(self.grid, self.parts, None)
         sample, is_zero = [], np.ones(cells, bool)

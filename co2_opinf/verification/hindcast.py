@@ -1,7 +1,8 @@
 """Forecasts from every test step, laid out over (init, lead) as forecast verification expects."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from co2_opinf.arrays import ALL, Floats, Ints
 from co2_opinf.errors import SettingError
 from co2_opinf.field.calendar import DAY
 from co2_opinf.field.clock import Clock
-from co2_opinf.field.lazy import LazyValues, dask_array
-from co2_opinf.field.steps import on_clock, rows_at, rows_by_run
-from co2_opinf.forecasting.outlook import along_runs
+from co2_opinf.field.lazy import dask_array
+from co2_opinf.field.steps import on_clock, rows_by_run, run_of
+from co2_opinf.field.weighting import Weighting
+from co2_opinf.forecasting.climate import Climate
+from co2_opinf.forecasting.labelled import along_runs, described, with_thresholds
 from co2_opinf.forecasting.periods import Periods
-from co2_opinf.forecasting.question import Answer, Question
+from co2_opinf.forecasting.question import Question
 from co2_opinf.forecasting.regions import Region
-from co2_opinf.methods.history import Drivers, History
+from co2_opinf.methods.history import History
 from co2_opinf.verification.stages import Stage
 
 _CHUNK_VALUES, _CHUNK_INITS = 2**22, 32
@@ -30,153 +33,139 @@ def hindcast(
     origins: Ints,
     steps: int,
     question: Question,
-    forcing: History | None,
 ) -> xr.DataArray:
-    """A lazy array over ([quantile, member or category], [run], init, lead, ...)."""
-    contents = stages[0].models[method]
-    question.check(method, contents.variables[variable], steps)
-    runs = {
-        stages[0].labels[run]: _of_run(
-            _Forecasts(stages, method, variable, steps, question, forcing), origins[rows]
+    """A lazy array over ([quantile, member, category or part], [run], init, lead, ...)."""
+    model, first = stages[0].models[method], stages[0].matrices[variable].steps
+    question.check(model, steps)
+    clock, dates = model.clock, on_clock(origins)
+    # Every forecast gets the dates of all leads, also of those that it has no value for.
+    spare = 2 * round(clock.calendar.year / clock.step_length + 1) if clock.calendar else 0
+    earliest = dates.min() if question.since is None else on_clock(first).min() - np.ptp(dates)
+    periods = question.periods(clock, np.arange(earliest - spare, dates.max() + steps + spare + 1))
+    since = max(
+        question.first_since(periods), np.searchsorted(periods.first, on_clock(first).min())
+    )
+    runs = {}
+    for run, rows in rows_by_run(origins).items():
+        following = np.searchsorted(periods.first, dates[rows], "right")
+        spans = np.column_stack(
+            [
+                np.minimum(following, since),
+                np.searchsorted(periods.last, dates[rows] + steps, "right"),
+            ]
         )
-        for run, rows in rows_by_run(origins).items()
-    }
-    return along_runs(runs, contents.runs, question)
+        if not (is_given := spans[:, 1] > spans[:, 0]).any():
+            raise SettingError(
+                f"No forecast of {steps} steps holds a whole {question.mean_over} that the model's "
+                "steps fill. Give more steps."
+            )
+        reach = (spans - following[:, None])[is_given]
+        rows_of_leads = following[:, None] + np.arange(reach[:, 0].min(), reach[:, 1].max())
+        values = _Hindcasts(
+            stages, method, variable, question, origins[rows], periods, spans, rows_of_leads
+        )
+        runs[stages[0].labels[run]] = values.labelled(1 + rows_of_leads[0] - following[0])
+    return along_runs(runs, model, question)
 
 
 @dataclass(frozen=True, eq=False)
-class _Forecasts:
+class _Hindcasts:
+    """Those of one run.
+
+    Attributes
+    ----------
+    spans : (origins, 2) ndarray
+        The first row of `periods` that each forecast gives, and that after its last.
+    rows : (origins, leads) ndarray
+        The row of `periods` at each lead.
+    """
+
     stages: Sequence[Stage]
     method: str
     variable: str
-    steps: int
     question: Question
-    forcing: History | None
-
-    @property
-    def clock(self) -> Clock:
-        return self.stages[0].models[self.method].clock
-
-    def targets(self, origin: int) -> Ints:
-        """With a season, leads count all steps, so that a lead is always a length of time."""
-        return origin + 1 + np.arange(self.steps)
-
-    def periods(self, origin: int) -> Periods | None:
-        """None if the forecast from this origin holds no whole period to take a mean over."""
-        targets = self.targets(origin)
-        if self.question.mean_over is not None:
-            targets = targets[self.clock.in_season(on_clock(targets))]
-        periods = Periods.of(self.clock, targets, self.question.mean_over) if targets.size else None
-        return periods if periods and periods.stamps.size else None
-
-    def answer(self, origin: int, regions: dict[int, Region | None]) -> Answer | None:
-        stage = next(each for each in self.stages if each.owns(np.array([origin])).size)
-        periods = self.periods(origin)
-        if self.method not in stage.models or periods is None:
-            return None
-        own, matrix = (
-            stage.models[self.method].variables[self.variable],
-            stage.matrices[self.variable],
-        )
-        rows = rows_at(matrix.steps, origin - stage.offsets([self.method], self.variable)[::-1])
-        rows = rows[rows >= 0]
-        start = stage.start(
-            self.method, self.variable, origin, matrix.steps[rows], matrix.read(rows)
-        )
-        drivers = stage.drivers(self.method, self.variable)
-        drivers = Drivers(drivers.predictors, drivers.forcing and self.forcing)
-        targets = self.targets(origin)
-        if periods.groups is not None:
-            targets = targets[self.clock.in_season(on_clock(targets))]
-        has_noise = self.question.leading is not None
-        distribution = own.distribution(start, targets - origin, drivers, with_noise=has_noise)
-        if stage.cut not in regions:
-            asked = self.question.region
-            regions[stage.cut] = None if asked is None else Region.of(own.frame, asked)
-        return Answer(
-            self.question, own, distribution, targets, periods, regions[stage.cut], stream=origin
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _HindcastValues(LazyValues):
-    """(inits, leading, leads, *cells) values; NaN where a forecast has none."""
-
-    forecasts: _Forecasts
     origins: Ints
+    periods: Periods
+    spans: Ints
+    rows: Ints
+    _climates: dict[int, Climate] = field(default_factory=dict)
 
-    def __getitem__(self, key: tuple[Any, ...]) -> Floats:
-        origins, regions = self.origins[key[0]], {}  # type: ignore[var-annotated]
-        values = np.full(
-            (origins.size, *self.shape[1:3], int(np.prod(self.shape[3:]))), np.nan, self.dtype
-        )
-        for own, origin in zip(values, origins.ravel().tolist(), strict=True):
-            if answer := self.forecasts.answer(origin, regions):
-                known = answer(ALL, ALL, np.arange(own.shape[-1]))
-                if answer.periods.groups is None:
-                    known[:, ~self.forecasts.clock.in_season(on_clock(answer.targets))] = np.nan
-                own[:, : known.shape[1]] = known
-        return values.reshape(*origins.shape, *self.shape[1:])[(*[ALL] * origins.ndim, *key[1:])]
+    def values(self, shape: tuple[int, ...], dtype: Any, are_thresholds: bool, key: Any) -> Floats:
+        """Some of the (origins, leading, leads, *places) values; NaN where a forecast has none."""
+        chosen, places = np.arange(len(self.origins))[key[0]], {}
+        values = np.full((chosen.size, *shape[1:3], np.prod(shape[3:], dtype=int)), np.nan, dtype)
+        for own, index in zip(values, chosen.ravel().tolist(), strict=True):
+            stage = next(each for each in self.stages if each.owns(self.origins[[index]]).size)
+            rows = np.arange(*self.spans[index])
+            # With a season, leads count all steps, so that a lead is always a length of time.
+            rows = rows[self.periods.clock.in_season(self.periods.first[rows])]
+            if self.method in stage.models and rows.size:
+                if stage.cut not in places:
+                    places[stage.cut] = self._region(stage).places
+                answer = self._answer(
+                    stage, int(self.origins[index]), rows, places[stage.cut], are_thresholds
+                )
+                own[:, rows - self.rows[index, 0]] = answer
+        return values.reshape(*chosen.shape, *shape[1:])[(*[ALL] * chosen.ndim, *key[1:])]
 
+    def labelled(self, leads: Ints) -> xr.DataArray:
+        model, clock = self.stages[0].models[self.method], self.periods.clock
+        region, leading = self._region(self.stages[0]), self.question.leading(model)
+        grid = described(region.grid, self.question)
+        if taken := {"init", "lead"} & set(grid.space_dims):
+            raise SettingError(f"The field has a dimension {taken.pop()!r} already. Rename it.")
+        # climpred would count a period's lead from the start, so these are no units that it knows.
+        length, units = (1, self.periods.plural) if self.periods.plural else _lead_units(clock)
+        inits = clock.times(clock.stamps(on_clock(self.origins)))
+        coords: dict[Any, Any] = {
+            name: own.variable for name, own in grid.coords.coords.items()
+        } | {
+            "init": ("init", inits, {"long_name": "last observed step"}),
+            "lead": ("lead", length * leads, {"units": units}),
+            "valid_time": (("init", "lead"), clock.times(self.periods.stamps)[self.rows]),
+        }
 
-def _of_run(forecasts: _Forecasts, origins: Ints) -> xr.DataArray:
-    clock, question = forecasts.clock, forecasts.question
-    periods = [forecasts.periods(origin) for origin in origins.tolist()]
-    counts = [0 if own is None else len(own.stamps) for own in periods]
-    answers = (
-        forecasts.answer(int(origins[i]), {}) for i in np.argsort(counts, kind="stable")[::-1]
-    )
-    example = next(filter(None, answers), None)
-    if example is None:
-        raise SettingError(
-            f"No forecast of {forecasts.steps} steps holds a whole {question.mean_over}. "
-            "Give more steps."
-        )
-    grid, leading = example.grid, question.leading
-    if taken := {"init", "lead"} & set(grid.space_dims):
-        raise SettingError(f"The field has a dimension {taken.pop()!r} already. Rename it.")
-    shape = (len(origins), 1 if leading is None else leading.size, max(counts), *grid.shape)
-    inits = int(np.clip(_CHUNK_VALUES // np.prod(shape[1:]), 1, _CHUNK_INITS))
-    values = _HindcastValues(
-        shape,
-        np.dtype(float) if example.region else example.variable.frame.dtype,
-        forecasts,
-        origins,
-    )
-    data = dask_array(values, (inits, *shape[1:]))
+        def array(along: xr.Variable | None, are_thresholds: bool = False) -> xr.DataArray:
+            shape = (len(self.origins), 1 if along is None else along.size, len(leads), *grid.shape)
+            count = int(np.clip(_CHUNK_VALUES // np.prod(shape[1:]), 1, _CHUNK_INITS))
+            values = partial(self.values, shape, region.dtype, are_thresholds)
+            data, dims = (
+                dask_array(shape, region.dtype, values, (count, *shape[1:])),
+                ("init", "lead", *grid.space_dims),
+            )
+            if along is None:
+                return xr.DataArray(data[:, 0], coords, dims, grid.name, grid.attrs)
+            own = coords | {along.dims[0]: along}
+            return xr.DataArray(
+                data.swapaxes(0, 1), own, (*along.dims, *dims), grid.name, grid.attrs
+            )
 
-    stamps = np.full((len(origins), max(counts)), np.nan)
-    for row, own in zip(stamps, periods, strict=True):
-        row[: len(own.stamps) if own else 0] = own.stamps if own else ()
-    valid = xr.Variable(
-        ("init", "lead"), clock.times(np.nan_to_num(stamps).ravel()).reshape(stamps.shape)
-    )
-    length, units = (1, f"{question.mean_over}s") if question.mean_over else _lead_units(clock)
-    coords: dict[Any, Any] = {name: own.variable for name, own in grid.coords.coords.items()}
-    coords = {
-        name: own for name, own in coords.items() if name not in ("init", "lead", "valid_time")
-    } | {
-        "init": (
-            "init",
-            clock.times(clock.stamps(on_clock(origins))),
-            {"long_name": "last observed step"},
-        ),
-        "lead": ("lead", length * (1 + np.arange(max(counts))), {"units": units}),
-        "valid_time": valid.where(~np.isnan(stamps)) if np.isnan(stamps).any() else valid,
-    }
-    if leading is None:
-        return xr.DataArray(
-            data[:, 0], coords, ("init", "lead", *grid.space_dims), grid.name, grid.attrs
-        )
-    (name,) = leading.dims
-    array = xr.DataArray(
-        data,
-        coords | {name: leading},
-        ("init", name, "lead", *grid.space_dims),
-        grid.name,
-        grid.attrs,
-    )
-    return array.transpose(name, ...)
+        found = array(leading)
+        found.name = grid.name
+        if not self.question.terciles:
+            return found
+        thresholds = array(xr.Variable("category", [0, 1]), are_thresholds=True)
+        return with_thresholds(found, thresholds, model.variables[self.variable])
+
+    def _region(self, stage: Stage) -> Region:
+        return Region.of(stage.matrices[self.variable].frame, self.question.region)
+
+    def _answer(
+        self, stage: Stage, origin: int, rows: Ints, places: Weighting, are_thresholds: bool
+    ) -> Floats:
+        matrix, question = stage.matrices[self.variable], self.question
+        periods = self.periods[rows].in_run(int(run_of(np.array(origin))))
+        before = stage.rows_before([self.method], self.variable, origin)
+        recent = History(matrix.steps[before], matrix.read(before))
+        steps = np.unique(np.maximum(periods.weights.items, origin + 1))
+        forecast, climate = stage.forecast(self.method, self.variable, recent, steps), None
+        if question.terciles:
+            if stage.cut not in self._climates:
+                self._climates[stage.cut] = forecast.climate(periods, places)
+            climate = self._climates[stage.cut]
+        if are_thresholds:
+            return question.thresholds(forecast, periods, places, ALL, climate)
+        return question.answer(stage.models[self.method], forecast, periods, places, ALL, climate)
 
 
 def _lead_units(clock: Clock) -> tuple[int, str]:

@@ -9,29 +9,32 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from co2_opinf.arrays import Ints
-from co2_opinf.checks import one_of
+from co2_opinf.arrays import Floats, Ints
+from co2_opinf.checks import one_of, printable
 from co2_opinf.errors import SettingError
 from co2_opinf.field.frame import Frame
-from co2_opinf.field.steps import on_clock, span_of
-from co2_opinf.forecasting.contents import Contents, Variable
+from co2_opinf.field.steps import on_clock, run_of, span_of
+from co2_opinf.field.weighting import Weighting
+from co2_opinf.forecasting.forecast import Forecast
+from co2_opinf.forecasting.periods import Periods, months_in
+from co2_opinf.forecasting.question import Question
 from co2_opinf.forecasting.regions import Region
+from co2_opinf.forecasting.variable import Variable
 from co2_opinf.inputs import Inputs
 from co2_opinf.methods.catalogue import REFERENCES
-from co2_opinf.methods.distribution import Distribution
 from co2_opinf.methods.history import History
-from co2_opinf.parallel import side_by_side
+from co2_opinf.model import Model
 from co2_opinf.passes import Matrix
 from co2_opinf.verification.comparison import Comparison, compare
 from co2_opinf.verification.diagnostics import growth_and_amplitude
-from co2_opinf.verification.restarts import Trial, joined, past_spreads, restart
 from co2_opinf.verification.scores import Verification
-from co2_opinf.verification.skill import MAX_ORIGINS, Skill, choose_leads, origins_among
+from co2_opinf.verification.skill import Skill, choose_leads
 from co2_opinf.verification.stages import Stage
-from co2_opinf.verification.views import Cells, RegionMean, View
 
-# `skill_for` starts from every test step, up to so many origins, and origins times cells.
-_MOST_ORIGINS, _MOST_VALUES = 2400, 2**25
+# `skill_for` starts from every test step, within these limits, as far as so many values allow.
+_ORIGINS, _MOST_VALUES = (200, 2400), 2**25
+# Where the trend alone has this anomaly correlation, a forecast's says nothing of its skill.
+_TRIVIAL_CORRELATION = 0.8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,17 +56,19 @@ class Outcome:
     """
 
     variable: str
+    inputs: Inputs
+    refit: int | None
     methods: list[str]
     failures: dict[str, str]
     stages: Sequence[Stage]
     training_mean: History
     simulated: Mapping[str, History]
-    forecasts: Mapping[str, Mapping[int, Distribution]]
+    forecasts: Mapping[str, Mapping[int, Forecast]]
     verification: Verification
     restarts: Skill
 
     @property
-    def models(self) -> dict[str, Contents]:
+    def models(self) -> dict[str, Model]:
         """The first fit of each method that could be fitted."""
         return {name: own for name, own in self.stages[0].models.items() if name in self.methods}
 
@@ -96,6 +101,32 @@ class Outcome:
         """The scored methods that are not references, `anomaly` first."""
         names = [n for n in self.methods if n not in REFERENCES and n not in self.failures]
         return sorted(names, key=lambda name: name != "anomaly")
+
+    @property
+    def leading(self) -> list[str]:
+        """The `contenders`; without any, one reference."""
+        return self.contenders or [self.scored_method(None)]
+
+    @property
+    def runs(self) -> list[int]:
+        """The numbers of the runs that were tested."""
+        return np.unique(run_of(self.verification.steps)).tolist()
+
+    @property
+    def test_steps(self) -> Ints:
+        """Those of the first run that have data."""
+        steps = self.verification.steps
+        return steps[run_of(steps) == self.runs[0]]
+
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether any variable or predictor is."""
+        read = (*self.inputs.fields.values(), *self.inputs.predictors.values())
+        return any(record.grid.is_synthetic for record in read)
+
+    @property
+    def has_telling_correlation(self) -> bool:
+        return self.verification.trend_correlation < _TRIVIAL_CORRELATION
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -141,77 +172,80 @@ class Outcome:
 
     def skill_for(
         self,
-        region: Any = None,
-        by: str | None = None,
-        leads: Iterable[int] | None = None,
-        methods: Iterable[str] | None = None,
-        progress: bool | None = None,
+        region: Any,
+        by: str | None,
+        mean_over: str | None,
+        leads: Iterable[int] | None,
+        methods: Iterable[str] | None,
+        progress: bool | None,
     ) -> xr.Dataset:
-        frame, steps = self.frame, self.verification.steps
+        frame, steps, restarts = self.frame, self.verification.steps, self.restarts.restarts
         if (
             by is not None
             and one_of("by", by, ("month", "cell")) == "month"
             and not frame.clock.calendar
         ):
             raise SettingError("by='month' needs a time axis with dates.")
-        names = (
-            self.methods
-            if methods is None
-            else [methods]
-            if isinstance(methods, str)
-            else [*methods]
+        wanted = (
+            [methods] if isinstance(methods, str) else self.methods if methods is None else methods
         )
-        names = [one_of("method", name, tuple(self.methods)) for name in names]
-        view: View
+        names = [one_of("method", name, tuple(self.methods)) for name in wanted]
+        places: dict[str, Any] = {"region": region}
         if by == "cell":
-            inside = np.concatenate(Region.of(frame, "all" if region is None else region).columns)
-            view = Cells(frame, frame.cells[np.sort(inside)])
-        else:
-            view = Cells.sampling(frame) if region is None else RegionMean.of(frame, region)
-        most = int(np.clip(_MOST_VALUES // frame.cells.size, MAX_ORIGINS, _MOST_ORIGINS))
-        chosen = self.restarts.leads if leads is None else choose_leads(leads, frame.clock, steps)
-        trial = trial_of(
-            self.stages[0], self.variable, names, steps, most, chosen, view, by != "cell"
+            inside = Region.of(frame, "all" if region is None else region).places
+            places = {"cells": frame.cells[np.sort(inside.items[inside.weights > 0])]}
+        elif region is None:
+            places = {"cells": restarts.cells, "weights": restarts.weights}
+        values: float = frame.cells.size
+        if mean_over is not None:
+            values *= max(months_in(mean_over)[0] * (frame.clock.year or 0) / 12, 1)
+        is_as_before = leads is None and mean_over is None
+        skill = Skill.of(
+            self.stages,
+            self.variable,
+            names,
+            steps,
+            max(int(np.clip(_MOST_VALUES // values, *_ORIGINS)), len(restarts.origins)),
+            restarts.leads if is_as_before else choose_leads(leads, frame.clock, steps, mean_over),
+            mean_over=mean_over,
+            by_origin=by != "cell",
+            progress=progress,
+            **places,
         )
-        tallies = side_by_side(
-            partial(restart, trial=trial, progress=progress), self.stages, "Restarting", progress
-        )
-        return Skill(trial, joined(tallies), frame).dataset(names, by == "month")
+        return skill.dataset(names, by == "month")
 
+    def beside_data(
+        self, methods: list[str], run: int, periods: Periods, places: Weighting, anomalies: bool
+    ) -> dict[str, Floats]:
+        """(periods, places) values of the ``"data"``, and of each method's long forecast."""
+        forecasts = {name: self.forecasts[name][run] for name in methods}
+        observed = self.stages[0].observed(methods[0], self.variable)
+        found = {"data": observed.over(periods.in_run(run), places)}
+        found |= {name: own.mean(periods, places) for name, own in forecasts.items()}
+        in_units = partial(Question(anomalies=anomalies).in_units, periods=periods, places=places)
+        return {
+            name: in_units(own, forecasts.get(name, forecasts[methods[0]]))
+            for name, own in found.items()
+        }
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Experiment:
-    """`outcomes` by variable; `command` repeats it."""
-
-    inputs: Inputs
-    outcomes: Mapping[str, Outcome]
-    refit: int | None
-    command: str
-
-    def outcome(self, variable: str | None = None) -> Outcome:
-        """Of `variable`; by default of the first."""
-        if variable is not None and variable not in self.outcomes:
+    def fitted_method(self, method: str | None) -> str:
+        """`method`, if it was fitted; by default the leading one."""
+        scored = [name for name in self.models if name not in self.failures]
+        name = method or next(iter([*self.contenders, *scored, *self.models]), None)
+        if name not in self.models:
             raise SettingError(
-                f"This result has no variable {variable!r}. It has: {', '.join(self.outcomes)}."
+                f"This result has no fitted method {name!r}. It has: {', '.join(self.models)}."
             )
-        return (
-            self.outcomes[variable] if variable is not None else next(iter(self.outcomes.values()))
-        )
+        return str(name)
 
+    def scored_method(self, method: str | None) -> str:
+        """The same, if it has a forecast too."""
+        name = self.fitted_method(method)
+        if name in self.failures:
+            raise SettingError(f"'{name}' has no forecast to show. {self.failures[name]}")
+        return name
 
-def trial_of(
-    first: Stage,
-    variable: str,
-    methods: list[str],
-    steps: Ints,
-    most: int,
-    leads: Ints,
-    view: View,
-    by_origin: bool = True,
-) -> Trial:
-    """Restarts of the fitted `methods` from at most so many of the test `steps`."""
-    fitted = [name for name in methods if name in first.models]
-    spreads = past_spreads(first, variable, [n for n in fitted if n in REFERENCES], leads, view)
-    return Trial(
-        variable, fitted, origins_among(steps, most), leads, steps, view, spreads, by_origin
-    )
+    def run_name(self, run: int) -> str:
+        """As in "member = r1"; empty without runs."""
+        inputs = self.inputs
+        return printable(f"{inputs.runs} = {inputs.first.labels[run]}") if inputs.runs else ""

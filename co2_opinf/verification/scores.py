@@ -6,12 +6,15 @@ from functools import partial, reduce
 
 import numpy as np
 
-from co2_opinf.arrays import ALL, Floats, Ints
+from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
-from co2_opinf.field.steps import rows_by_run
+from co2_opinf.field.steps import on_clock, rows_by_run
+from co2_opinf.field.weighting import Weighting
+from co2_opinf.forecasting.forecast import Forecast
 from co2_opinf.methods.distribution import Distribution
 from co2_opinf.methods.forecaster import Forecaster
 from co2_opinf.methods.history import History
+from co2_opinf.methods.survey import Survey
 from co2_opinf.passes import Block, Matrix, Tally, run_pass
 from co2_opinf.verification.sums import ErrorSums, area_sums
 
@@ -30,6 +33,8 @@ class Verification:
         Of each forecast, and of the data itself seen through each method's modes.
     observed : dict of History
         The test data's latent states.
+    trend_correlation : float
+        The anomaly correlation that the training trend alone has.
     """
 
     steps: Ints
@@ -38,6 +43,7 @@ class Verification:
     forecasts: dict[str, ErrorSums]
     projections: dict[str, ErrorSums]
     observed: dict[str, History]
+    trend_correlation: float
 
     def forecast_area_mean(self, name: str) -> Floats:
         """(k,) of a forecast, over the same cells as the data's."""
@@ -47,14 +53,16 @@ class Verification:
 
 def verify(
     test: Matrix,
+    survey: Survey,
     forecasters: Mapping[str, Forecaster],
-    forecasts: Mapping[str, Mapping[int, Distribution]],
+    forecasts: Mapping[str, Mapping[int, Forecast]],
     progress: bool | None,
 ) -> Verification:
     """Compare each method's `forecasts`, by run, with `test`; and encode it for `forecasters`."""
     tallies = []
     for run, rows in rows_by_run(test.steps).items():
-        job = partial(_collect, forecasters, {name: own[run] for name, own in forecasts.items()})
+        own = {name: each[run].distribution for name, each in forecasts.items()}
+        job = partial(_collect, survey.sample_columns, forecasters, own)
         tallies += run_pass(test.select(rows), [job], "Scoring", progress)
     sums = reduce(Tally.followed_by, tallies)
     filled = sums["filled"]
@@ -76,10 +84,26 @@ def verify(
         forecasts=errors("forecast", forecasts),
         projections=errors("projection", forecasters),
         observed={name: History(steps, sums[f"latent {name}"][filled]) for name in forecasters},
+        trend_correlation=_trend_correlation(survey, steps, sums["sample"][filled]),
     )
 
 
+def _trend_correlation(survey: Survey, steps: Ints, sample: Floats) -> float:
+    """From the (k, m) test values at the cells of the survey's sample."""
+    normal, trend = (
+        own.terms(steps) @ own.maps[:, survey.sample_columns]
+        for own in (survey.climatology, survey.trend)
+    )
+    seen = ~np.isnan(sample)
+    weights = (seen * survey.sample_weights).ravel()
+    pairs = np.where(seen, np.stack([trend, sample]) - normal, 0).reshape(2, -1)
+    pairs -= pairs @ weights[:, None] / (weights.sum() + 1e-300)
+    products = pairs * weights @ pairs.T
+    return float(products[0, 1] / np.sqrt(products[0, 0] * products[1, 1] + 1e-300))
+
+
 def _collect(
+    sample: Ints,
     forecasters: Mapping[str, Forecaster],
     forecasts: Mapping[str, Distribution],
     block: Block,
@@ -87,7 +111,11 @@ def _collect(
 ) -> None:
     values = block.values
     block.describe(tally)
-    tables = area_sums([*forecasts.values()], block.rows, values, block.has_gaps)
+    tally.collect("sample", values[:, sample])
+    frame, times = block.matrix.frame, Weighting.each(on_clock(block.steps))
+    tables = area_sums(
+        [partial(own.mean_at, times) for own in forecasts.values()], values, frame.weights
+    )
     for name, table in zip(forecasts, tables, strict=True):
         tally.collect(f"forecast {name}", table)
     for name, forecaster in forecasters.items():
@@ -95,7 +123,6 @@ def _collect(
         tally.collect(f"latent {name}", latent)
         factors = forecaster.projection(block.steps, latent)
         if factors is not None:
-            projected = Distribution(block.matrix.frame, forecaster, factors, values[:0])
-            tally.collect(
-                f"projection {name}", area_sums([projected], ALL, values, block.has_gaps)[0]
-            )
+            projected = Distribution(frame, forecaster, times.items, factors, values[:0])
+            (table,) = area_sums([partial(projected.mean_at, times)], values, frame.weights)
+            tally.collect(f"projection {name}", table)

@@ -1,61 +1,114 @@
 """Scores of restarted forecasts by lead, as labelled tables."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import ALL, Floats, Ints
 from co2_opinf.checks import whole_number
 from co2_opinf.errors import SettingError
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.output import file_attributes
 from co2_opinf.field.spacing import MAX_SPAN_STEPS
-from co2_opinf.field.steps import evenly_spaced, on_clock, rows_at
+from co2_opinf.field.steps import in_run, on_clock, one_from_each_stretch, rows_by_run, run_of
+from co2_opinf.forecasting.periods import ENOUGH_SEEN, Periods
+from co2_opinf.forecasting.regions import Region
+from co2_opinf.methods.catalogue import REFERENCES
+from co2_opinf.parallel import side_by_side
 from co2_opinf.passes import Tally
-from co2_opinf.verification.restarts import Trial
+from co2_opinf.verification.restarts import Restarts, restart
+from co2_opinf.verification.stages import Stage
 from co2_opinf.verification.sums import COLUMNS, ErrorSums
-from co2_opinf.verification.views import SAMPLED_CELLS, Cells, RegionMean
 
-MAX_ORIGINS = 100
 MAX_LEADS = 1000
 
-_DEFAULT_LEADS = 8
+_DEFAULT_LEADS, _DEFAULT_PERIODS = 8, (1, 2, 3, 4)
+# A reference's past errors are from so many restarts: fewer on a large grid.
+_PAST_VALUES, _PAST_ORIGINS = 2**22, (20, 100)
 _SCORES = {
     "rmse": "root mean square error",
     "bias": "mean of forecast minus data",
     "acc": "correlation of the anomalies from the training climatology",
     "crps": "continuous ranked probability score",
     "coverage": "share of the data within the 90% band",
+    "rpss": "ranked probability skill score of the odds of each third of the training climate",
 }
+_OF_DISTRIBUTIONS, _WITH_UNITS = ("crps", "coverage", "rpss"), ("rmse", "bias", "crps")
 
 
 @dataclass(frozen=True, eq=False)
 class Skill:
-    """The sums that a `trial` gave."""
+    """The `sums` that some `restarts` gave."""
 
-    trial: Trial
+    restarts: Restarts
     sums: Tally
     frame: Frame
 
+    @classmethod
+    def of(
+        cls,
+        stages: Sequence[Stage],
+        variable: str,
+        methods: list[str],
+        steps: Ints,
+        most_origins: int,
+        leads: Ints,
+        *,
+        mean_over: str | None = None,
+        region: Any = None,
+        cells: Ints | None = None,
+        weights: Floats | None = None,
+        series: Floats | None = None,
+        by_origin: bool = True,
+        with_bands: bool = True,
+        progress: bool | None = False,
+    ) -> "Skill":
+        """Of forecasts from and of the test `steps`. The options are those of `Restarts`."""
+        first, frame = stages[0], stages[0].matrices[variable].frame
+        fitted = [name for name in methods if name in first.models]
+        origins, periods, targets = _pairs(frame.clock, steps, most_origins, leads, mean_over)
+        restarts = Restarts(
+            variable,
+            fitted,
+            origins,
+            leads,
+            periods,
+            targets,
+            region,
+            cells,
+            weights,
+            None,
+            by_origin,
+        )
+        if with_bands:
+            restarts = replace(restarts, spreads=_past_spreads(first, restarts))
+        work = partial(_restart, restarts, first.cut, series, progress)
+        tallies = side_by_side(work, stages, "Restarting", progress)
+        return cls(restarts, reduce(Tally.followed_by, tallies), frame)
+
     @property
     def leads(self) -> Ints:
-        return self.trial.leads
+        return self.restarts.leads
 
     @cached_property
+    def rows(self) -> Ints:
+        """Those of the origins that have sums, in their order."""
+        return self.sums["rows"] if "rows" in self.sums else np.empty(0, int)
+
+    @property
     def origins(self) -> Ints:
-        return self.sums["origins"] if "origins" in self.sums else np.empty(0, int)
+        return self.restarts.origins[self.rows]
 
     @property
     def sampled_cells(self) -> int | None:
-        """How many cells CRPS and coverage are from, if not from all."""
-        view = self.trial.view
-        is_sample = isinstance(view, Cells) and view.weights is not None
-        return SAMPLED_CELLS if is_sample and self.frame.cells.size > SAMPLED_CELLS else None
+        """How many cells the scores of distributions are from, if not from all."""
+        weights = self.restarts.weights
+        return None if weights is None or len(weights) == self.frame.cells.size else len(weights)
 
     @property
     def reliability(self) -> Floats | None:
@@ -66,40 +119,32 @@ class Skill:
 
     def errors(self, index: int) -> dict[str, ErrorSums]:
         """By method, the sums of each origin that has a target at the lead of this `index`."""
-        order = np.argsort(self.origins)
-        rows = order[self.trial.scored(self.origins[order])[:, index]]
-        return {
-            n: ErrorSums.of(self.sums[n][rows, index]) for n in self.trial.methods if n in self.sums
-        }
+        order = np.argsort(self.rows)
+        order = order[self.restarts.targets[self.rows[order], index] >= 0]
+        return {name: ErrorSums.of(own[order, index]) for name, own in self._tables.items()}
 
     def dataset(self, methods: list[str], by_month: bool = False) -> xr.Dataset:
-        """Over (model, lead), then ``month`` if `by_month`, then the view's dimensions."""
-        view, grid, clock = self.trial.view, self.frame.grid, self.frame.clock
-        is_field = isinstance(view, Cells) and view.weights is not None
-        shown = view.region.grid if isinstance(view, RegionMean) else grid
-        sizes = {} if is_field else shown.sizes
-        groups: list[Any] = [slice(None)]
+        """Over (model, lead), then ``month`` if `by_month`, then the dimensions of the places."""
+        restarts, grid, clock = self.restarts, self.frame.grid, self.frame.clock
+        shown = (
+            None if restarts.weights is not None else Region.of(self.frame, restarts.region).grid
+        )
+        sizes = shown.sizes if shown else {}
+        places = ALL if shown is None or restarts.cells is None else restarts.cells
+        unit = restarts.periods.plural or f"steps of {clock.step_label}"
         coords: dict[Any, Any] = {
             "model": methods,
-            "lead": ("lead", self.leads, {"long_name": f"steps of {clock.step_label}"}),
+            "lead": ("lead", self.leads, {"long_name": unit}),
         }
+        groups: list[Any] = [ALL]
         if by_month:
-            assert clock.calendar is not None
-            months = (
-                clock.calendar.month_numbers(clock.bounds(on_clock(self.origins)).mean(axis=1)) % 12
-            )
-            groups = [months == month for month in range(12)]
+            groups = [clock.months(on_clock(self.origins)) == month for month in range(12)]
             coords["month"] = ("month", 1 + np.arange(12), {"long_name": "month of the start"})
 
-        points = np.prod([*sizes.values()], dtype=int)
-        places = view.cells if isinstance(view, Cells) and not is_field else slice(None)
-        values = {
-            score: np.full((len(methods), len(self.leads), len(groups), points), np.nan)
-            for score in _SCORES
-        }
+        size = (len(methods), len(self.leads), len(groups), np.prod([*sizes.values()], dtype=int))
+        values = {score: np.full(size, np.nan) for score in _SCORES}
         for row, name in enumerate(methods):
-            if name in self.sums:
-                table = self.sums[name] if self.trial.by_origin else self.sums[name][None]
+            if (table := self._tables.get(name)) is not None:
                 table = table.reshape(len(table), len(self.leads), -1, COLUMNS)
                 for column, group in enumerate(groups):
                     sums = ErrorSums.of(table[group])
@@ -109,56 +154,112 @@ class Skill:
         dims = ["model", "lead", *["month"] * by_month, *sizes]
         shape = [len(methods), len(self.leads), *[12] * by_month, *sizes.values()]
         counts = np.stack(
-            [self.trial.scored(self.origins[group]).sum(axis=0) for group in groups], 1
+            [(restarts.targets[self.rows[own]] >= 0).sum(axis=0) for own in groups], 1
         )
+        counted = slice(1, 2 + by_month)
         coords["origins"] = (
-            dims[1 : 2 + by_month],
-            counts.reshape(shape[1 : 2 + by_month]),
+            dims[counted],
+            counts.reshape(shape[counted]),
             {"long_name": "number of forecasts"},
         )
-        if sizes:
+        if shown and sizes:
             coords |= {name: own.variable for name, own in shown.coords.coords.items()}
         attrs = {
-            s: {"long_name": words, "units": "1" if s in ("acc", "coverage") else grid.units}
-            for s, words in _SCORES.items()
+            score: {"long_name": words, "units": grid.units if score in _WITH_UNITS else "1"}
+            for score, words in _SCORES.items()
         }
-        if cells := self.sampled_cells:
-            for score in ("crps", "coverage"):
-                attrs[score]["comment"] = f"from a seeded sample of {cells:,} cells"
+        for score in _OF_DISTRIBUTIONS if self.sampled_cells else ():
+            attrs[score]["comment"] = f"from a seeded sample of {self.sampled_cells:,} cells"
         return xr.Dataset(
             {score: (dims, own.reshape(shape), attrs[score]) for score, own in values.items()},
             coords,
             file_attributes(grid, f"Skill of restarted forecasts of {grid.label}"),
         )
 
+    @cached_property
+    def _tables(self) -> dict[str, Floats]:
+        """By method, (origins, leads, ..., COLUMNS) sums; the total is as one origin."""
+        return {
+            name: self.sums[number] if self.restarts.by_origin else self.sums[number][None]
+            for number, name in enumerate(self.restarts.methods)
+            if number in self.sums
+        }
 
-def choose_leads(leads: Iterable[int] | int | None, clock: Clock, test_steps: Ints) -> Ints:
-    """The user's leads, checked; or some from one step to a cycle or two, as the test allows."""
 
-    def testable(lead: int) -> bool:
-        return bool((rows_at(test_steps, origins_among(test_steps) + lead) >= 0).any())
+def choose_leads(
+    leads: Iterable[int] | int | None, clock: Clock, steps: Ints, mean_over: str | None = None
+) -> Ints:
+    """The user's leads, checked; or some from one step to a cycle or two, as `steps` allow."""
+
+    def testable(wanted: list[int]) -> list[int]:
+        targets = _pairs(clock, steps, 100, np.array(wanted), mean_over)[2]
+        return [lead for lead, own in zip(wanted, targets.T, strict=True) if (own >= 0).any()]
 
     if leads is not None:
         given = list(leads) if isinstance(leads, Iterable) else [leads]
         whole_number("The number of leads", len(given), 1, MAX_LEADS)
         chosen = sorted({whole_number("A lead", lead, 1, MAX_SPAN_STEPS) for lead in given})
-        for lead in chosen:
-            if not testable(lead):
-                raise SettingError(
-                    f"The test interval of {len(test_steps)} steps holds no forecast at lead "
-                    f"{lead}. Use shorter leads, or train on less."
-                )
-        return np.array(chosen)
-    of_cycles = [round(length * share) for length in clock.cycles for share in (1, 1 / 2)]
-    of_cycles += [round(clock.cycles[0] / parts) for parts in (4, 12, 52) if clock.cycles]
-    doubled = [round(2 * length) for length in clock.cycles]
-    chosen = []
-    for lead in (1, *of_cycles, 2, *doubled, 3, 5, 10, 20):
-        is_new = lead >= 1 and all(max(lead / other, other / lead) > 1.3 for other in chosen)
-        if is_new and len(chosen) < _DEFAULT_LEADS and testable(lead):
-            chosen.append(lead)
+        lacking = sorted(set(chosen) - set(testable(chosen)))
+    elif mean_over:
+        chosen = testable([*_DEFAULT_PERIODS])
+        lacking = [] if chosen else [1]
+    else:
+        of_cycles = [round(length * share) for length in clock.cycles for share in (1, 1 / 2)]
+        of_cycles += [round(clock.cycles[0] / parts) for parts in (4, 12, 52) if clock.cycles]
+        doubled = [round(2 * length) for length in clock.cycles]
+        chosen, lacking = [], []
+        for lead in testable([own for own in (1, *of_cycles, 2, *doubled, 3, 5, 10, 20) if own]):
+            if len(chosen) < _DEFAULT_LEADS and all(max(lead / n, n / lead) > 1.3 for n in chosen):
+                chosen.append(lead)
+    if lacking:
+        raise SettingError(
+            f"The test interval of {len(steps)} steps holds no forecast at lead {lacking[0]}"
+            f"{f', in whole periods of {mean_over!r}' if mean_over else ''}. Use shorter leads, or "
+            "train on less."
+        )
     return np.sort(np.array(chosen, int))
 
 
-def origins_among(test_steps: Ints, most: int = MAX_ORIGINS) -> Ints:
-    return test_steps[evenly_spaced(len(test_steps) - 1, most)]
+def _pairs(
+    clock: Clock, steps: Ints, most: int, leads: Ints, mean_over: str | None
+) -> tuple[Ints, Periods, Ints]:
+    """The `origins`, `periods` and `targets` of `Restarts` among the `steps` that have data."""
+    origins, dates = steps[one_from_each_stretch(len(steps) - 1, most)], on_clock(steps)
+    periods = Periods.of(clock, np.arange(dates.min(), dates.max() + 1), mean_over)
+    targets = np.searchsorted(periods.first, on_clock(origins), "right")[:, None] + leads - 1
+    for run, rows in rows_by_run(origins).items():
+        has_data = np.isin(in_run(periods.means.items, run), steps[run_of(steps) == run])
+        is_seen = np.append(periods.means.sums(1.0 * has_data) >= ENOUGH_SEEN, False)
+        targets[rows] = np.where(
+            is_seen[np.minimum(targets[rows], len(periods))], targets[rows], -1
+        )
+    return origins, periods, targets
+
+
+def _restart(
+    restarts: Restarts, first_cut: int, series: Floats | None, progress: bool | None, stage: Stage
+) -> Tally:
+    return restart(stage, restarts, progress, series if stage.cut == first_cut else None)
+
+
+def _past_spreads(stage: Stage, restarts: Restarts) -> dict[str, Floats]:
+    """For each reference, the (leads, places) RMS of its errors when restarted within training."""
+    methods = [name for name in restarts.methods if name in REFERENCES]
+    if not methods:
+        return {}
+    steps, cells = stage.trained(restarts.variable), stage.matrices[restarts.variable].frame.cells
+    past = Skill.of(
+        [replace(stage, cut=np.iinfo(int).min, until=stage.cut)],
+        restarts.variable,
+        methods,
+        # The first steps have no past for a drift to go by.
+        steps[on_clock(steps) > np.quantile(on_clock(steps), 0.2)],
+        int(np.clip(_PAST_VALUES // cells.size, *_PAST_ORIGINS)),
+        restarts.leads,
+        mean_over=restarts.periods.mean_over,
+        region=restarts.region,
+        cells=restarts.cells,
+        by_origin=False,
+        with_bands=False,
+    )
+    return {name: ErrorSums.of(table).rmse for name, table in past._tables.items()}

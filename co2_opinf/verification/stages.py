@@ -1,7 +1,7 @@
 """The models of one fit, ready to be restarted from any step up to the next fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +9,14 @@ import numpy as np
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.drivers.predictors import Predictor
 from co2_opinf.field.steps import on_clock, rows_at
-from co2_opinf.forecasting.contents import Contents
+from co2_opinf.forecasting.forecast import Forecast
+from co2_opinf.forecasting.observed import Observed
+from co2_opinf.forecasting.outlook import drivers_for
 from co2_opinf.inputs import Inputs
 from co2_opinf.methods.forecaster import Start
 from co2_opinf.methods.history import Drivers, History
 from co2_opinf.methods.start import encoded
+from co2_opinf.model import Model
 from co2_opinf.passes import Matrix
 from co2_opinf.training import Training
 
@@ -32,7 +35,7 @@ class Stage:
 
     cut: int
     until: int
-    models: Mapping[str, Contents]
+    models: Mapping[str, Model]
     histories: Mapping[str, Mapping[str, History]]
     matrices: Mapping[str, Matrix]
     predictors: Mapping[str, Predictor]
@@ -67,58 +70,60 @@ class Stage:
                 )
                 earlier = fit.observed or History(trained, np.empty((len(trained), 0)))
                 histories[method][name] = earlier.merged_with(later)
-        predictors = {}
-        if "anomaly" in training.models:
-            last = min(until, int(on_clock(inputs.first.steps).max()))
-            clock, between = inputs.first.clock, np.array([min(cut + 1, last), last])
-            predictors = {
-                name: own.extended(name, inputs.predictors[name], clock, between)
-                for name, own in training.models["anomaly"].predictors.items()
-            }
-        return cls(
-            cut,
-            until,
-            training.models,
-            histories,
-            matrices,
-            predictors,
-            forcing,
-            inputs.first.labels,
-        )
+        last = min(until, int(on_clock(inputs.first.steps).max()))
+        clock, between = inputs.first.clock, np.array([min(cut + 1, last), last])
+        predictors = {
+            name: own.extended(name, inputs.predictors[name], clock, between)
+            for model in training.models.values()
+            for name, own in model.predictors.items()
+        }
+        labels = inputs.first.labels
+        return cls(cut, until, training.models, histories, matrices, predictors, forcing, labels)
 
     def owns(self, origins: Ints) -> Ints:
-        """Those of `origins` that these models start from."""
-        return origins[(on_clock(origins) >= self.cut) & (on_clock(origins) < self.until)]
+        """The rows of those of `origins` that these models start from."""
+        return np.flatnonzero((on_clock(origins) >= self.cut) & (on_clock(origins) < self.until))
+
+    def trained(self, variable: str) -> Ints:
+        """The training steps that have any value."""
+        steps = next(iter(self.histories.values()))[variable].steps
+        return steps[on_clock(steps) <= self.cut]
+
+    def observed(self, method: str, variable: str) -> Observed:
+        return Observed(self.models[method].variables[variable], (self.matrices[variable],))
 
     def drivers(self, method: str, variable: str) -> Drivers:
         if (method, variable) not in self._drivers:
-            contents = self.models[method]
-            self._drivers[method, variable] = contents.drivers(
-                variable,
-                self.histories[method],
-                self.labels,
-                self.forcing if contents.forcing else None,
-                self.predictors,
+            model, histories = self.models[method], self.histories[method]
+            self._drivers[method, variable] = drivers_for(
+                model, variable, histories, self.labels, self.predictors, self.forcing
             )
         return self._drivers[method, variable]
 
-    def start(self, method: str, variable: str, origin: int, steps: Ints, values: Floats) -> Start:
-        """The start at `origin`, with snapshots from the (k, n) `values` at ascending `steps`."""
-        forecaster = self.models[method].variables[variable].forecaster
-        rows = rows_at(steps, origin - forecaster.offsets)
-        snapshots = values[rows]
+    def rows_before(self, methods: list[str], variable: str, origin: int) -> Ints:
+        """Of the snapshots that these methods start from. The last is the origin's."""
+        own = [self.models[name].variables[variable].forecaster.offsets for name in methods]
+        offsets = np.unique(np.concatenate([[0], *own]))
+        rows = rows_at(self.matrices[variable].steps, origin - offsets[::-1])
+        return rows[rows >= 0]
+
+    def forecast(
+        self,
+        method: str,
+        variable: str,
+        recent: History,
+        steps: Ints,
+        coefficients: Floats | None = None,
+    ) -> Forecast:
+        """Of `steps`, from the end of the `recent` snapshots, which `rows_before` names."""
+        observed, origin = self.observed(method, variable), int(recent.steps[-1])
+        forecaster = observed.variable.forecaster
+        rows = rows_at(recent.steps, origin - forecaster.offsets)
+        snapshots = recent.values[rows]
         snapshots[rows < 0] = np.nan
         history = self.histories[method][variable].between(origin - forecaster.recalled[-1], origin)
-        return Start(history, snapshots, origin)
-
-    def offsets(self, methods: list[str], variable: str) -> Ints:
-        """How far before an origin the snapshots lie that these methods start from."""
-        own = [self.models[name].variables[variable].forecaster.offsets for name in methods]
-        return np.unique(np.concatenate([[0], *own]))
-
-    def before_cut(self) -> "Stage":
-        """The same models, to be restarted within their own training data."""
-        return replace(self, cut=np.iinfo(int).min, until=self.cut)
+        start, drivers = Start(history, snapshots, origin), self.drivers(method, variable)
+        return Forecast.of(observed, start, drivers, steps, origin, coefficients)
 
     @cached_property
     def _drivers(self) -> dict[tuple[str, str], Drivers]:

@@ -1,11 +1,15 @@
 """Sums of errors, from which every score is made."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Index, tiles
-from co2_opinf.methods.distribution import Distribution
+from co2_opinf.arrays import Floats, tiles
+from co2_opinf.methods.marginal import Ensemble, Marginal
+
+# Gives the (k, cells) values at some of the frame's columns.
+Tiled = Callable[[slice], Floats]
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class ErrorSums:
         Of 1 and e², without weights.
     band_area, band_crps, band_covered
         Of the weight where there is a distribution, and of it times the CRPS and being in the band.
+    ranked, plain_ranked
+        Of it times the ranked probability score of the odds of each third, and of the climate's.
     """
 
     area: Floats
@@ -35,6 +41,8 @@ class ErrorSums:
     band_area: Floats
     band_crps: Floats
     band_covered: Floats
+    ranked: Floats
+    plain_ranked: Floats
 
     @classmethod
     def of(cls, table: Floats) -> "ErrorSums":
@@ -62,6 +70,10 @@ class ErrorSums:
         return _share(self.band_covered, self.band_area)
 
     @property
+    def rpss(self) -> Floats:
+        return 1 - _share(self.ranked, self.plain_ranked)
+
+    @property
     def acc(self) -> Floats:
         """Pearson's correlation of the forecast's anomaly o + e with o; NaN if one is constant."""
         mean = _share(self.observed, self.area)
@@ -73,54 +85,71 @@ class ErrorSums:
 
 
 COLUMNS = len(fields(ErrorSums))
-# The first columns are those of the mean alone.
-OF_THE_MEAN = slice(0, 8)
+# The last columns are those of a distribution.
+OF_THE_BAND = slice(8, None)
 
 
-def pointwise_sums(errors: Floats, anomalies: Floats, crps: Floats, covered: Floats) -> Floats:
-    """(..., COLUMNS) for single values of weight 1. Where `anomalies` are NaN, nothing was seen."""
-    seen = ~np.isnan(anomalies)
-    banded, squares = seen & ~np.isnan(crps), errors**2
+def point_sums(errors: Floats, anomalies: Floats) -> Floats:
+    """(..., COLUMNS) of the mean, for single values of weight 1; NaN `anomalies` were not seen."""
+    seen, squares = ~np.isnan(anomalies), errors**2
     columns = [seen, errors, squares, errors * anomalies, anomalies, anomalies**2, seen, squares]
-    sums = [np.where(seen, each, 0) for each in columns]
-    return np.stack(
-        [*sums, *(np.where(banded, each, 0) for each in (1, crps, covered))], -1, dtype=float
-    )
+    sums = np.zeros((*errors.shape, COLUMNS))
+    for number, each in enumerate(columns):
+        np.copyto(sums[..., number], each, where=seen)
+    return sums
+
+
+def band_sums(
+    marginal: Marginal | Ensemble, truth: Floats, slack: Floats, misses: Floats, plain: Floats
+) -> Floats:
+    """The same for the columns `OF_THE_BAND`.
+
+    Parameters
+    ----------
+    slack : ndarray
+        A value on a bound must not fall outside the band by rounding.
+    misses, plain : (2, ...) ndarrays
+        The odds of the lowest third, and of the lower two, less what happened; and the climate's.
+    """
+    crps, (low, high), ranked = marginal.crps(truth), marginal.band(), (misses**2).sum(axis=0)
+    covered = (low - slack <= truth) & (truth <= high + slack)
+    is_banded = ~np.isnan(crps)
+    columns = [np.where(is_banded, each, 0) for each in (1, crps, covered)]
+    is_ranked = is_banded & ~np.isnan(ranked)
+    columns += [np.where(is_ranked, each, 0) for each in (ranked, (plain**2).sum(axis=0))]
+    return np.stack(columns, -1, dtype=float)
 
 
 def area_sums(
-    forecasts: list[Distribution],
-    rows: Index,
-    truth: Floats,
-    has_gaps: bool,
-    climatology: Distribution | None = None,
+    forecasts: Sequence[Tiled], truth: Floats, areas: Floats, normal: Tiled | None = None
 ) -> Floats:
-    """(forecasts, k, COLUMNS) for `rows` of each against (k, n) `truth`, without the band's sums.
+    """(forecasts, k, COLUMNS) of the mean, against the (k, n) `truth` of cells with these `areas`.
 
-    Without a `climatology`, the sums of anomalies are left out too.
+    Without the `normal` values, the sums of anomalies are left out.
     """
     sums = np.zeros((len(forecasts), len(truth), COLUMNS))
+    has_gaps = np.isnan(truth @ np.ones(truth.shape[1], truth.dtype)).any()
     for tile in tiles(truth) if forecasts else ():
-        values, weights = truth[:, tile], forecasts[0].frame.weights[tile].astype(truth.dtype)
+        values, weights = truth[:, tile], areas[tile].astype(truth.dtype)
         both = np.stack([weights, np.ones_like(weights)], axis=1)
         missing = np.isnan(values) if has_gaps else None
         sums[..., [0, 6]] += (
             both.sum(0, float) if missing is None else (~missing).astype(both.dtype) @ both
         )
-        if climatology is not None:
-            anomalies = values - climatology.mean(rows, tile)
+        if normal is not None:
+            anomalies = values - normal(tile)
             if missing is not None:
                 np.copyto(anomalies, 0, where=missing)
             weighted = anomalies * weights
             sums[..., 4] += anomalies @ weights
             sums[..., 5] += np.vecdot(weighted, anomalies)
         for own, forecast in zip(sums, forecasts, strict=True):
-            errors = forecast.mean(rows, tile).astype(values.dtype, copy=False)
+            errors = forecast(tile).astype(values.dtype, copy=False)
             errors -= values
             if missing is not None:
                 np.copyto(errors, 0, where=missing)
             own[:, 1] += errors @ weights
-            if climatology is not None:
+            if normal is not None:
                 own[:, 3] += np.vecdot(errors, weighted)
             errors *= errors
             own[:, 2] += errors @ weights

@@ -9,7 +9,6 @@ import co2_opinf
 from co2_opinf import Error
 from co2_opinf.drivers.forcing import forcing_history, read_forcing
 from co2_opinf.field.spacing import infer_clock
-from co2_opinf.model import contents_of
 from co2_opinf.reading.selection import Selection
 
 YEARS = np.arange(200)
@@ -194,7 +193,7 @@ def test_a_forcing_that_nothing_can_be_learnt_from_is_refused(options, message):
 @pytest.mark.parametrize("calendar", ["standard", "360_day", "noleap"])
 def test_a_coarser_forcing_holds_and_a_finer_one_is_averaged(calendar):
     target = series(np.random.default_rng(0).random(36), calendar=calendar, use_cftime=True)
-    clock = contents_of(co2_opinf.fit(target, method="trend")).clock
+    clock = co2_opinf.fit(target, method="trend").clock
     days = pd.Series(np.arange(1200.0), pd.date_range("1900", periods=1200))
     given = {"years": pd.Series([3.0, 5, 4], [1900, 1901, 1902]), "days": days}
     values = forcing_history(read_forcing(given, Selection()), clock, (None,), np.arange(36)).values

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
-from samples import area_weights, climate, on_grid, red_noise
+from samples import area_weights, climate, means_by_days, on_grid, red_noise
 
 import co2_opinf
 from co2_opinf import Error
@@ -36,11 +36,11 @@ def test_means_are_those_of_the_whole_forecast(case, options):
     np.testing.assert_allclose(
         model.forecast(30, region=BOX, **options), box_mean(whole), atol=1e-6
     )
-    years = whole.sel(time=slice("2030", "2031")).resample(time="YS").mean()
+    years = means_by_days(whole.sel(time=slice("2030", "2031")), "YS")
     xr.testing.assert_allclose(
         model.forecast(30, mean_over="year", **options), years.transpose(*whole.dims), atol=1e-6
     )
-    seasons = box_mean(whole).isel(time=slice(1, 28)).resample(time="QS-DEC").mean()
+    seasons = means_by_days(box_mean(whole).isel(time=slice(1, 28)), "QS-DEC")
     ours = model.forecast(30, mean_over="season", region=BOX, **options)
     xr.testing.assert_allclose(ours, seasons.transpose(*ours.dims), atol=1e-6)
 
@@ -51,11 +51,12 @@ def test_a_year_that_has_just_begun_counts_its_observed_step(case, options):
     start, normals = field[:-11], field[:-2].groupby("time.month").mean()
     january = start[-1] - (normals[0] if "anomalies" in options else 0)
     steps = model.forecast(23, initial=start, **options)
-    first = (january + steps.sel(time="2029").sum("time", min_count=11)) / 12
+    totals = steps * steps["time"].dt.days_in_month / 365
+    first = january * 31 / 365 + totals.sel(time="2029").sum("time", min_count=11)
     for region, mean in ((None, lambda array: array), (BOX, box_mean)):
         ours = model.forecast(23, initial=start, mean_over="year", region=region, **options)
         assert ours["time"].dt.year.values.tolist() == [2029, 2030]
-        for year, expected in enumerate((first, steps.sel(time="2030").mean("time"))):
+        for year, expected in enumerate((first, totals.sel(time="2030").sum("time", min_count=12))):
             own = ours.isel(time=year)
             np.testing.assert_allclose(own, mean(expected).transpose(*own.dims), atol=1e-6)
 
@@ -64,7 +65,7 @@ def test_the_band_and_odds_of_a_begun_year_are_those_of_its_members(case):
     field, model = case
     options = {"initial": field[:-11], "mean_over": "year", "region": BOX}
     paths = model.forecast(11, members=4000, initial=field[:-11], region=BOX)
-    years = (paths.sum("time") + box_mean(field[-12])) / 12
+    years = ((paths * paths["time"].dt.days_in_month).sum("time") + 31 * box_mean(field[-12])) / 365
     band = model.forecast(11, quantiles=[0.1, 0.9], **options)[:, 0]
     assert abs(band - years.quantile([0.1, 0.9])).max() < 0.15 * years.std()
     low, high = box_mean(field[:-12]).resample(time="YS").mean().quantile([1 / 3, 2 / 3])
@@ -75,7 +76,9 @@ def test_the_band_and_odds_of_a_begun_year_are_those_of_its_members(case):
 def test_a_begun_year_is_whole_even_if_the_model_keeps_no_snapshot():
     field = on_grid(5 + SEASON[:121] * np.ones((2, 2)))
     model = co2_opinf.fit(field, method="climatology")
-    np.testing.assert_allclose(model.forecast(11, mean_over="year"), 5, atol=0.002)
+    np.testing.assert_allclose(
+        model.forecast(11, mean_over="year"), means_by_days(field[:12], "YS"), atol=0.002
+    )
     for steps, initial in ((10, None), (10, field[:50])):
         with pytest.raises(Error, match="holds no whole year"):
             model.forecast(steps, mean_over="year", initial=initial)

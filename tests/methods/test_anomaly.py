@@ -4,7 +4,6 @@ import xarray as xr
 from samples import area_weights, climate, embedded, of_method, on_grid, red_noise, series
 
 import co2_opinf
-from co2_opinf.model import contents_of
 
 # A damped rotation beside a plain decay.
 OPERATOR = np.array([[0.75, -0.5, 0], [0.5, 0.75, 0], [0, 0, 0.6]])
@@ -51,7 +50,7 @@ def test_decay_times_are_those_of_the_system():
     )
     model = co2_opinf.fit(embedded(latent, noise=0.01)[0], modes=2)
     np.testing.assert_allclose(model.timescales["decay"], [10, 2], rtol=0.2)
-    times = contents_of(model).first.forecaster.correlation_times()
+    times = model.first.forecaster.correlation_times()
     np.testing.assert_allclose(times, [10, 2], rtol=0.2)
 
 

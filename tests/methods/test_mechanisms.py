@@ -8,7 +8,6 @@ from samples import climate, on_grid, red_noise, rms, series
 
 import co2_opinf
 from co2_opinf.methods.history import Drivers, History
-from co2_opinf.model import contents_of
 
 
 def restarts(model, field, origins, lead):
@@ -138,7 +137,7 @@ def test_a_hole_is_no_worse_where_each_cell_remembers_its_own_season():
 )
 def test_the_opinf_models_step_as_the_forecaster_does(options):
     model = co2_opinf.fit(climate(150), modes=3, **options)
-    dynamics, steps = contents_of(model).first.forecaster.dynamics, 149 + np.arange(7)
+    dynamics, steps = model.first.forecaster.dynamics, 149 + np.arange(7)
     forcing = np.sin(steps / 9.0)[:, None] if "forcing" in options else None
     drivers = Drivers(forcing=None if forcing is None else History(steps, forcing))
     angle, position = 2 * np.pi * steps[:-1] / 12, 2 * steps[1:] / 149 - 1

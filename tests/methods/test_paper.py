@@ -13,7 +13,6 @@ import co2_opinf
 from co2_opinf.methods.baseline import Baseline
 from co2_opinf.methods.paper import search
 from co2_opinf.methods.quadratic import integrate, right_hand_side
-from co2_opinf.model import contents_of
 
 FIELD = co2_opinf.synthetic_xco2(900, (7, 12))
 STATES = FIELD.values.reshape(900, -1).T
@@ -138,7 +137,7 @@ def test_a_forecast_that_diverges_later_raises():
 
 def forecaster_with(linear, constant=(0, 0), slope=(0, 0), energy=(0.5, 0.5)):
     """dq/dt = c + A q on two cells, as if trained on steps 0 to 100 with latent values up to 1."""
-    paper = contents_of(co2_opinf.fit(FIELD[:101, 0, :2], method="paper", modes=2)).first.forecaster
+    paper = co2_opinf.fit(FIELD[:101, 0, :2], method="paper", modes=2).first.forecaster
     design = paper.filler.design
     return replace(
         paper,

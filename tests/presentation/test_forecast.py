@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from matplotlib.collections import PolyCollection, QuadMesh
-from samples import REFERENCES, area_weights, climate
+from samples import REFERENCES, area_weights, climate, means_by_days
 
 import co2_opinf
 from co2_opinf import plot_forecast
@@ -65,7 +65,7 @@ def test_a_regions_yearly_means_follow_those_of_the_initial_field(model):
     options = {"initial": FIELD, "region": NORTH, "mean_over": "year"}
     figure = plot_forecast(model, until="2009-12", **options)
     (axes,) = figure.axes
-    yearly = area_mean(FIELD.sel(lat=slice(20, 90))).groupby("time.year").mean()
+    yearly = means_by_days(area_mean(FIELD.sel(lat=slice(20, 90))), "YS")
     np.testing.assert_allclose(line(axes, "data"), yearly)
     np.testing.assert_allclose(line(axes, "forecast"), model.forecast(24, **options))
 
@@ -73,8 +73,9 @@ def test_a_regions_yearly_means_follow_those_of_the_initial_field(model):
 def test_a_year_that_has_just_begun_is_drawn(model):
     options = {"initial": FIELD[:85], "region": NORTH}
     axes = plot_forecast(model, 11, mean_over="year", **options).axes[0]
-    total = area_mean(FIELD[84].sel(lat=slice(20, 90))) + model.forecast(11, **options).sum()
-    np.testing.assert_allclose(line(axes, "forecast"), [total / 12])
+    january = area_mean(FIELD[84:85].sel(lat=slice(20, 90)))
+    months = xr.concat([january, model.forecast(11, **options)], "time")
+    np.testing.assert_allclose(line(axes, "forecast"), means_by_days(months, "YS"))
 
 
 def test_the_past_is_an_anomaly_too(model):

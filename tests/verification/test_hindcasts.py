@@ -72,7 +72,9 @@ def test_hindcast_means_count_whole_periods(result):
     )
     assert years.isnull().values.tolist() == [[False, True], [False, False]]
     months = result.hindcast(steps=13, region="all").sel(init="2012-11-01")
-    assert years[0, 0] == pytest.approx(float(months[1:].mean()))
+    assert years[0, 0] == pytest.approx(
+        np.average(months[1:], weights=months["valid_time"].dt.days_in_month[1:])
+    )
 
 
 @pytest.mark.parametrize("method", ["anomaly", "damped"])

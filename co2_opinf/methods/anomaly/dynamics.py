@@ -144,7 +144,10 @@ class Dynamics:
             lagged = np.concatenate([lagged, predictors[rows]], axis=-1)
             # Each predictor counts alike, by how much of its leading mode is unknown.
             leading = np.cumsum([0, *(each.values.shape[1] for each in drivers.predictors[:-1])])
-            lacking = 1 - np.mean(kept[rows[:, :1], leading] ** 2, axis=1)
+            known = kept[rows[:, :1], leading] ** 2
+            if drivers.measured is not None:
+                known *= History(steps, drivers.measured.at(steps)).held(1)[0][rows[:, 0]]
+            lacking = 1 - np.mean(known, axis=1)
         # A short history is weak evidence of a shift.
         shift = beyond(sums / np.maximum(weights, level.usual_weight), level.threshold)
         return Past(

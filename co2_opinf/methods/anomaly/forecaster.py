@@ -23,7 +23,7 @@ from co2_opinf.methods.baseline import Baseline, zero_missing
 from co2_opinf.methods.forecaster import Forecaster, Start
 from co2_opinf.methods.history import Drivers, History
 from co2_opinf.methods.memory import Memory
-from co2_opinf.methods.noise import Noise, filtered
+from co2_opinf.methods.noise import Noise, impulse_response
 
 # So many of the last steps are mended, if a hole hides this share of some mode.
 _MENDED_STEPS, _HIDDEN_SHARE = 4, 0.1
@@ -58,6 +58,8 @@ class Anomaly(Forecaster):
     shift_threshold: Floats
     fills_holes: bool
 
+    has_spread = takes_predictors = True
+
     @property
     def pod(self) -> tuple[Floats, Floats]:
         return self.modes.maps, self.modes.energy
@@ -65,6 +67,10 @@ class Anomaly(Forecaster):
     @cached_property
     def maps(self) -> Floats:
         return np.concatenate([self.baseline.maps, self.modes.maps])
+
+    @property
+    def fitted_baseline(self) -> Baseline:
+        return self.baseline
 
     @property
     def offsets(self) -> Ints:
@@ -208,9 +214,7 @@ class Anomaly(Forecaster):
     def correlation_times(self) -> Floats:
         """(r,) steps in which each mode's autocorrelation falls to 1/e; at most the record's."""
         span = min(self.spread.span, 20_000)
-        impulse = np.zeros((2 * span, len(self.modes.maps)))
-        impulse[0] = 1
-        response = filtered(impulse, self.spread.autoregression[:-1])
+        response = impulse_response(self.spread.autoregression[:-1], 2 * span)
         covariances = np.fft.irfft(np.abs(np.fft.rfft(response, 4 * span, axis=0)) ** 2, axis=0)
         falling = np.minimum.accumulate(covariances[: span + 1] / covariances[0])
         return np.array([np.interp(-np.exp(-1), -own, np.arange(span + 1)) for own in falling.T])

@@ -104,7 +104,7 @@ class Spread:
         return np.sqrt(gain * self.innovation), lasting, variances
 
     def regained(self, last_lead: int) -> Floats:
-        """For leads from 1, (h, c) variances that rise to the training's as a start is forgotten."""
+        """For leads from 1, (h, c) variances that rise to the training's as a start fades."""
         fast = self.innovation * impulse_variances(self.autoregression, last_lead + BURN_IN)
         return fast[:last_lead] * np.maximum(self.variance / (fast[-1] + 1e-300), 1)
 

@@ -291,8 +291,8 @@ def fit(sources: tuple[str, ...], fixed: dict[str, Any], out: str, **options: An
     from co2_opinf.methods.catalogue import method_with
 
     drivers = [*(options["predictors"] or {}).values(), *(options["forcing"] or {}).values()]
-    check_model_destination(out)
     _check_output(out, (*sources, *(each.path for each in drivers)))
+    check_model_destination(out)
     settings = {name.removeprefix(f"{options['method']}."): value for name, value in fixed.items()}
     method_with(options["method"], None, settings)
     with _cluster():

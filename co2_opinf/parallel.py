@@ -175,28 +175,32 @@ def _ask_helper(work: Callable[[list[Any]], list[Any]], items: list[Any]) -> byt
 
 
 def active_client() -> Any:
-    """The `dask.distributed` client in use, or None."""
+    """The `dask.distributed` client to hand work to, or None."""
     if "distributed" not in sys.modules or _is_one_of_many():
         return None
-    distributed = sys.modules["distributed"]
+    try:
+        sys.modules["distributed"].get_worker()
+    except ValueError:
+        return _client()
+    # A task that waited for other tasks could hold the only thread that they can have.
+    return None
+
+
+def _client() -> Any:
     with suppress(ValueError):
-        # A task that waited for other tasks could hold the only thread that they can have.
-        distributed.get_worker()
-        return None
-    with suppress(ValueError):
-        return distributed.get_client()
+        return sys.modules["distributed"].get_client()
     return None
 
 
 def is_on_cluster(array: Any) -> bool:
     """Whether a Dask array is made of values that are persisted there."""
-    return bool(active_client() and sys.modules["distributed"].futures_of(array))
+    return "distributed" in sys.modules and bool(sys.modules["distributed"].futures_of(array))
 
 
 def compute(array: Any) -> Any:
     """The values of a Dask array: worked out here, unless they are persisted on a cluster."""
     # Given a scheduler's name, Dask would import `distributed`.
-    scheduler = active_client() if is_on_cluster(array) else import_module("dask.threaded").get
+    scheduler = _client() if is_on_cluster(array) else import_module("dask.threaded").get
     return array.compute(scheduler=scheduler)
 
 

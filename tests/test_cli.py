@@ -68,7 +68,7 @@ def test_fit_and_forecast_match_python():
     expected = co2_opinf.fit("sst.nc", end="2004-12", degree=1).forecast(
         6, initial="sst.nc", members=3, seed=4
     )
-    xr.testing.assert_allclose(xr.load_dataarray("f.nc"), expected)
+    xr.testing.assert_allclose(xr.load_dataarray("f.nc"), expected.transpose("time", ...))
 
 
 def test_download_then_run_without_a_source(earthdata):

@@ -25,6 +25,7 @@ def forecast(options, model="model.nc"):
 
 
 def assert_same(written, expected):
+    expected = expected.transpose("time", ..., missing_dims="ignore")
     assert written.dims == expected.dims
     np.testing.assert_allclose(written, expected, rtol=1e-9)
 

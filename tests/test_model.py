@@ -137,7 +137,7 @@ def test_a_written_forecast_has_no_cf_fault_that_its_input_lacked(path, options,
     model.write_forecast(forecast, tmp_path / "whole.nc")
     assert faults(tmp_path / "whole.nc") <= faults(path)
     with xr.open_dataset(tmp_path / "whole.nc") as written:
-        np.testing.assert_array_equal(written[forecast.name], forecast)
+        np.testing.assert_array_equal(written[forecast.name], forecast.transpose("time", ...))
         np.testing.assert_array_equal(written["time"], forecast["time"])
 
 

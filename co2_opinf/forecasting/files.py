@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from co2_opinf.model import Model
 
 _ROWS_AT_ONCE, _BYTES_PER_ROW = 2**18, 80
+_CHUNK_VALUES = 2**16
 _NOT_IN_NETCDF_NAMES = re.compile(r"^[^\w\x80-\U0010ffff]|[/\x00-\x1f\x7f]|\s$")
 
 
@@ -88,7 +90,15 @@ def _as_netcdf(model: "Model", dataset: xr.Dataset, about: About | None) -> xr.D
         dataset[dim].encoding, dataset[dim].attrs["bounds"] = encoding, name
     attrs = file_attributes(grid, f"Forecast by the co2_opinf method '{model.method}'")
     attrs |= {"model_id": model.identity} | ({"forecast_start": about.start} if about else {})
-    return _with_legal_names(dataset.assign_attrs(attrs))
+    dataset = _with_legal_names(dataset.assign_attrs(attrs))
+    if dim in dataset.dims:
+        # CF lets only such a record dimension go before those of members or quantiles.
+        dataset.encoding["unlimited_dims"] = [dim]
+        for values in (each for each in dataset.variables.values() if each.dims[:1] == (dim,)):
+            steps, *others = values.data.chunksize if values.chunks else values.shape
+            steps = min(steps, _CHUNK_VALUES // prod(others))
+            values.encoding["chunksizes"] = max(steps, 1), *others
+    return dataset
 
 
 def _with_legal_names(dataset: xr.Dataset) -> xr.Dataset:
@@ -141,7 +151,7 @@ def _tables(model: "Model", dataset: xr.Dataset, about: About | None) -> Iterato
         *(name for name in dataset.coords if str(name).endswith(THRESHOLDS)),
     ]
     count = dataset.sizes.get(dim, 1)
-    length = max(_ROWS_AT_ONCE * count // int(np.prod([*dataset.sizes.values()])), 1)
+    length = max(_ROWS_AT_ONCE * count // prod(dataset.sizes.values()), 1)
     for first in range(0, count, length):
         block = dataset.isel({dim: slice(first, first + length)}, missing_dims="ignore")
         block = compute(block) if block.chunks else block

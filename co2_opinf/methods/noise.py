@@ -142,8 +142,9 @@ class Noise:
             return values @ self.mixing.T.astype(np.float32) if self.mixing.size else values
 
         if self.mixing.size:
-            # Variables err in their trends together only as far as they do along those maps.
+            # Variables err in their trends together only as far as they do in the modes of those.
             along = self.patterns[:, -1] @ self.pattern_maps @ self.maps.T
+            along *= self._components < len(self.autoregression) - 1
             along /= np.linalg.norm(along, axis=1, keepdims=True) + 1e-300
             patterns = np.einsum("pmf,pf->mp", white(len(along)), along)
         else:

@@ -138,7 +138,8 @@ def test_variables_of_one_model_help_each_other_whatever_their_units(tmp_path):
     scaled = other.forecast(3, initial=start.assign(y=1e7 * start["y"] + 5), quantiles=[0.2, 0.5])
     xr.testing.assert_allclose(scaled.assign(y=(scaled["y"] - 5) / 1e7), forecast, rtol=1e-5)
     model.write_forecast(forecast, tmp_path / "forecast.nc")
-    np.testing.assert_array_equal(xr.load_dataset(tmp_path / "forecast.nc")["y"], forecast["y"])
+    written = xr.load_dataset(tmp_path / "forecast.nc")["y"]
+    np.testing.assert_array_equal(written, forecast["y"].transpose("time", ...))
 
 
 @pytest.mark.parametrize("correlation", [-0.8, 0])

@@ -77,7 +77,7 @@ def test_a_begun_year_is_whole_even_if_the_model_keeps_no_snapshot():
     field = on_grid(5 + SEASON[:121] * np.ones((2, 2)))
     model = co2_opinf.fit(field, method="climatology")
     np.testing.assert_allclose(
-        model.forecast(11, mean_over="year"), means_by_days(field[:12], "YS"), atol=0.002
+        model.forecast(11, mean_over="year"), means_by_days(field[12:24], "YS"), atol=0.002
     )
     for steps, initial in ((10, None), (10, field[:50])):
         with pytest.raises(Error, match="holds no whole year"):

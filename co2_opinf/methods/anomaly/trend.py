@@ -99,7 +99,8 @@ class Shrinkage:
     def coefficients(self, regression: Regression, noise: Floats, weights: Floats) -> Floats:
         """(design.size, n) coefficients of cells whose variance about a trend is `noise`."""
         pull = np.minimum(noise / max(_QUIET_SHARE * float(noise @ weights), 1e-300), 1)
-        penalties = np.outer(self.penalties, pull)
+        # The area mean's chance wiggles would swamp an arid cell: it takes at most `pull` of them.
+        penalties = np.minimum(np.outer(self.penalties, pull), pull / np.maximum(1 - pull, 1e-300))
         coefficients = regression.solve_near(self.columns, self.root, self.prior, penalties)
         coefficients[[self.design.slope, self.design.curvature]] *= self.keeps_trend
         return coefficients

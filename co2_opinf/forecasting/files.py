@@ -91,6 +91,12 @@ def _as_netcdf(model: "Model", dataset: xr.Dataset, about: About | None) -> xr.D
     attrs = file_attributes(grid, f"Forecast by the co2_opinf method '{model.method}'")
     attrs |= {"model_id": model.identity} | ({"forecast_start": about.start} if about else {})
     dataset = _with_legal_names(dataset.assign_attrs(attrs))
+    for labels in (
+        own for own in dataset.coords.values() if own.dtype.kind in "UO" and own.name != dim
+    ):
+        if all(isinstance(label, str) for label in labels.values.flat):
+            # CDO reads labels only as characters.
+            labels.encoding["dtype"] = "S1"
     if dim in dataset.dims:
         # CF lets only such a record dimension go before those of members or quantiles.
         dataset.encoding["unlimited_dims"] = [dim]

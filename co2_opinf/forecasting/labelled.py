@@ -44,6 +44,7 @@ class About:
     periods: Periods
     sources: tuple[str, ...]
     notes: tuple[str, ...]
+    are_odds: bool
 
 
 def labelled_forecast(
@@ -62,7 +63,7 @@ def labelled_forecast(
     forecast = of_variables(arrays, model)
     notes = outlook.notes + _notes(outlook, periods, forecasts, question)
     forecast.encoding[ABOUT] = About(
-        model.clock.label(outlook.end), periods, outlook.sources, notes
+        model.clock.label(outlook.end), periods, outlook.sources, notes, question.gives_odds
     )
     return forecast
 
@@ -202,7 +203,7 @@ def _notes(
         notes.append("The start or the scenario lies beyond a found bound, which was lifted.")
     if periods.first[0] <= end:
         first, last = map(clock.date, (periods.first[0], end))
-        notes.append(f"The values from {first} to {last} are the record's, not forecasts.")
+        notes.append(f"It includes the record's own values from {first} to {last}.")
     if question.terciles and not all(each.variable.keeps_training for each in every):
         notes.append(
             "The model does not keep its training values, so the terciles are fitted ones."

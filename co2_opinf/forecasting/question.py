@@ -70,6 +70,10 @@ class Question:
         return next(iter(self._asked), "mean")
 
     @property
+    def gives_odds(self) -> bool:
+        return self.statistic in ("terciles", "above")
+
+    @property
     def levels(self) -> Floats:
         given = np.ravel(self.quantiles).tolist()
         return np.array([real_number("A quantile", each, 1e-9, 1 - 1e-9) for each in given])

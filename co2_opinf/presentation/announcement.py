@@ -26,7 +26,7 @@ def announcement(
     arrays = forecast.values() if isinstance(forecast, xr.Dataset) else [forecast]
     for array, variable in zip(arrays, model.variables.values(), strict=True):
         if with_values:
-            lines.append(_table(array, variable.frame.grid.time_dim, periods))
+            lines.append(_table(array, variable.frame.grid.time_dim, periods, about.are_odds))
     ends = [label_of(stamp, clock.calendar) for stamp in periods.stamps[[0, -1]]]
     ends = [periods.label(0), periods.label(-1)] if periods.mean_over else ends
     what = f"Saved {' and '.join(files)}: a" if files else "A"
@@ -38,7 +38,7 @@ def announcement(
     return printable("\n".join(lines))
 
 
-def _table(array: xr.DataArray, time_dim: str, periods: Periods) -> str:
+def _table(array: xr.DataArray, time_dim: str, periods: Periods, are_odds: bool) -> str:
     """A heading, and a row for each of the first and last times and places."""
     heading = str(array.attrs.get("long_name", array.name or "forecast"))
     if (units := str(array.attrs.get("units", ""))) not in ("", "1"):
@@ -71,6 +71,8 @@ def _table(array: xr.DataArray, time_dim: str, periods: Periods) -> str:
         table[title] = column(
             shown[name].reset_coords(drop=True).broadcast_like(shown.isel({across: 0}))
         )
+    if are_odds:
+        table = table.round({name: 3 for name in table.columns if name not in THRESHOLDS})
     lines = [heading, table.to_string(float_format="{:.5g}".format, header=across is not None)]
     left = [counted(len(periods) - len(rows), "time")] * (len(rows) < len(periods))
     if across and array.sizes[across] > _MOST_COLUMNS:

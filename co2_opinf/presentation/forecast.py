@@ -149,7 +149,7 @@ class _Series:
     def _runs_below(self) -> list[Any]:
         """Those with a further panel: of the parts, or of odds that no map shows."""
         has_maps = self.question.region is None and not self.canvas.is_few_series
-        has_odds = self.question.statistic in ("terciles", "above") and not has_maps
+        has_odds = self.question.gives_odds and not has_maps
         return [*self.forecasts] if has_odds or self.question.parts else []
 
     @cached_property

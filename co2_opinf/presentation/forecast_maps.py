@@ -92,7 +92,7 @@ class ForecastMaps:
     def _rows(self) -> list[_Row]:
         variable, grid = next(iter(self.forecasts.values())).variable, self.canvas.frame.grid
         question, units, is_wet = self.question, in_units(grid), quantity_of(grid).is_water
-        if question.statistic in ("terciles", "above"):
+        if question.gives_odds:
             names = _ODDS if question.terciles else [f"above {question.above:g}{units}"]
             cmaps = (_ODDS_COLOURS[::-1] if is_wet else _ODDS_COLOURS)[-len(names) :]
             return [

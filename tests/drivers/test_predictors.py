@@ -1,4 +1,5 @@
 from bisect import bisect_left
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -206,3 +207,17 @@ def without_frequency(array):
 )
 def test_a_predictor_counts_as_far_as_the_step_is_known_to_reach(target, predictor, seen):
     assert first_hindcast_sees(target, predictor) == pd.Timedelta(seen)
+
+
+@pytest.mark.parametrize("known_days", [2, 20])
+def test_a_predictor_counts_for_the_share_of_the_last_step_that_it_covers(known_days):
+    rng = np.random.default_rng(0)
+    days = series(rng.standard_normal(365 * 30), freq="D").to_series()
+    months = days.resample("MS").mean()
+    target = (5 * months.shift(1) + rng.normal(0, 0.1, len(months))).dropna()
+    model, hits = co2_opinf.fit(target[:"1924"], predictors={"days": days}), []
+    for month, following in pairwise(target["1925":"1928"].index):
+        known = {"days": days[: month + np.timedelta64(known_days - 1, "D")]}
+        band = model.forecast(1, initial=target[:month], predictors=known, quantiles=[0.05, 0.95])
+        hits.append(band[0] < target[following] < band[1])
+    assert 0.8 < np.mean(hits) < 1

@@ -199,3 +199,25 @@ def test_a_users_rom_is_drawn():
     model = co2_opinf.run_experiment(FIELD, methods=["trend"], roms={"mine": rom}).models["mine"]
     axes = plot_forecast(model, 3).axes[0]
     np.testing.assert_allclose(line(axes, "forecast"), area_mean(model.forecast(3)))
+
+
+def test_a_rise_is_drawn_after_the_rises_of_the_past(model):
+    options = {"initial": FIELD[:90], "region": NORTH, "mean_over": "year", "rise": True}
+    (axes,) = plot_forecast(model, 18, since="2006", **options).axes
+    yearly = means_by_days(area_mean(FIELD[:84].sel(lat=slice(20, 90))), "YS")
+    np.testing.assert_allclose(line(axes, "data"), yearly.diff("time"))
+    options["since"] = "2007"
+    np.testing.assert_allclose(line(axes, "forecast"), model.forecast(18, **options))
+    np.testing.assert_allclose(band(axes), model.forecast(18, quantiles=[0.05, 0.95], **options))
+
+
+def test_probabilities_and_parts_are_those_of_the_forecast(model):
+    odds = model.forecast(3, above=287)
+    np.testing.assert_allclose(maps(plot_forecast(model, 3, above=287)), 100 * odds)
+    bars = plot_forecast(model, 3, above=287, region=NORTH).axes[1].patches
+    odds = model.forecast(3, above=287, region=NORTH)
+    np.testing.assert_allclose([bar.get_height() for bar in bars], 100 * odds)
+    figure = plot_forecast(model, 3, parts=True)
+    parts = model.forecast(3, parts=True)
+    np.testing.assert_allclose(maps(figure), np.concatenate(parts))
+    np.testing.assert_allclose(line(figure.axes[1], "past"), area_mean(parts[2]))

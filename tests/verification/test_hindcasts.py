@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 import scores
 import xarray as xr
 from distributed import Client
-from samples import area_weights, climate
+from samples import area_weights, climate, means_by_days, on_grid
 
 import co2_opinf
 from co2_opinf import Error
@@ -164,3 +165,91 @@ def test_result_and_model_show_only_their_documented_members(result):
     text = (Path(__file__).parents[2] / "docs" / "api.md").read_text()
     for owner in (result, result.models["anomaly"]):
         assert [name for name in dir(owner) if name[0] != "_" and f"`{name}" not in text] == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"since": "2013", "mean_over": "year", "rise": True, "quantiles": [0.1, 0.9]},
+        {"since": "2013-04", "region": BOX, "above": 286},
+        {"mean_over": "OND", "terciles": True},
+        {"parts": True, "rise": True},
+    ],
+)
+def test_every_option_of_a_forecast_is_one_of_a_hindcast(result, options):
+    model = co2_opinf.fit(FIELD, end="2013-06")
+    expected = model.forecast(17, initial=FIELD.sel(time=slice("2013-07")), **options)
+    ours = result.hindcast(steps=17, **options).sel(init="2013-07-01").dropna("lead", how="all")
+    np.testing.assert_array_equal(ours["valid_time"], expected["time"])
+    assert ((ours["lead"] > 0) == (ours["valid_time"] > ours["init"])).all()
+    np.testing.assert_allclose(ours, expected, rtol=1e-7, atol=1e-9)
+    if "terciles" in options:
+        np.testing.assert_allclose(ours["upper_tercile"], expected["upper_tercile"])
+
+
+def test_a_hindcast_of_means_in_a_model_calendar_can_be_saved(tmp_path):
+    field = climate(60, time=xr.date_range("2000", periods=60, freq="MS", calendar="360_day"))
+    result = co2_opinf.run_experiment(field, methods=["trend"], leads=[1])
+    (hindcast := result.hindcast("trend", 12, mean_over="season")).to_netcdf(tmp_path / "out.nc")
+    xr.testing.assert_equal(xr.load_dataarray(tmp_path / "out.nc"), hindcast)
+    assert hindcast["lead"].attrs["units"] == "whole seasons"
+
+
+@pytest.mark.parametrize("region", [None, BOX])
+@pytest.mark.parametrize("period", [None, "season"])
+def test_the_skill_of_means_and_of_odds_is_that_of_the_hindcasts(result, region, period):
+    options, weights = {"region": region, "mean_over": period}, area_weights(FIELD)
+    record = means_by_days(FIELD[2:-1], "QS-DEC") if period else FIELD
+    if region:
+        record = record.sel(lat=slice(0, 90)).weighted(weights[2:]).mean(["lat", "lon"])
+    mean, odds = (
+        result.hindcast(steps=8, terciles=own, **options).sel(lead=2).load()
+        for own in (False, True)
+    )
+    truth = record.reindex(time=np.unique(mean["valid_time"])).sel(time=mean["valid_time"])
+
+    def total(values):
+        return float(
+            values.where(truth.notnull()).weighted(xr.DataArray(1) if region else weights).mean()
+        )
+
+    pairs = [(truth < odds["lower_tercile"], odds[0]), (truth > odds["upper_tercile"], odds[2])]
+    ours = sum(total((own - happened) ** 2) for happened, own in pairs)
+    plain = sum(total((1 / 3 - happened) ** 2) for happened, _ in pairs)
+    skill = result.skill_for(leads=[2], **options).sel(model="anomaly", lead=2)
+    assert skill["rmse"] == pytest.approx(np.sqrt(total((mean - truth) ** 2)))
+    assert skill["rpss"] == pytest.approx(1 - ours / plain)
+    assert skill["origins"] == truth.dropna("init", how="all").sizes["init"]
+
+
+def test_the_climatology_is_the_seasons_own_values_and_the_only_one():
+    shapes = 1.1 + np.cos(np.arange(480) * np.pi / 6)[:, None, None]
+    rain = on_grid(np.random.default_rng(0).gamma(shapes, 1, (480, 3, 3)))
+    result = co2_opinf.run_experiment(rain, train=360, methods=["climatology", "trend"], leads=[1])
+    past = rain.values[:360].reshape(30, 12, 3, 3)[:, np.arange(1, 120) % 12]
+    truth, weights = rain[361:], area_weights(rain)
+    members = xr.DataArray(past, {"member": range(30), **truth.coords}, ("member", *truth.dims))
+    own = scores.probability.crps_for_ensemble(members, truth, "member", weights=weights)
+    skill = result.skill.sel(lead=1)
+    assert skill["crps"][0] == pytest.approx(float(own), rel=1e-5)
+    assert skill["crps"][1] < 1.1 * own and abs(skill["rpss"][0]) < 0.01
+    assert np.isnan(skill["acc"][0])
+    np.testing.assert_allclose(
+        result.models["climatology"].forecast(12, anomalies=True), 0, atol=1e-9
+    )
+
+
+def test_every_start_is_used_where_there_are_few():
+    result = co2_opinf.run_experiment(
+        climate(400)[:, 0, 0], train=230, methods=["trend"], leads=[1, 2]
+    )
+    assert result.skill["origins"].values.tolist() == [169, 168]
+
+
+def test_a_correlation_that_the_trend_alone_gives_is_left_out(tmp_path):
+    still = climate(192)[:, 0, :2] - 2 * np.arange(192)[:, None] / 192
+    for field, is_shown in ((still, True), (still + np.arange(192)[:, None] / 4, False)):
+        result = co2_opinf.run_experiment(field, methods=["anomaly", "damped"], leads=[1])
+        page = re.sub('src="[^"]*"', "", result.save(tmp_path / "report").read_text())
+        for text in (result.summary(), page):
+            assert ("ACC" in text, "the trend alone would give" in text) == (is_shown, not is_shown)

@@ -18,45 +18,72 @@ THIRDS = np.array([1, 2]) / 3
 # A step's season is the same time of day within a week of the nearest pentad of the year.
 _WEEKS, _PENTADS = 52, 73
 _FEWEST_VALUES, _MOST_MEMBERS = 3, 48
-# What remains of a forecast's departure from even odds, where its distribution is least sure.
+# What remains of a forecast's departure from the usual odds, where a whole third is piled up.
 _KEPT_AT_A_BOUND = 0.4
 
 
-class Season(NamedTuple):
-    """Of the training values in one season, or in each of several; NaN where they are too few.
+class Thirds(NamedTuple):
+    """Of the season of each of g periods, at p places. NaN where too little is known.
 
     Attributes
     ----------
-    thirds : (2, ..., p) ndarray
-    shares : (2, ..., p) ndarray
-        Of the values in the lowest third, and in the lower two. Ties make them other than 1/3, 2/3.
-    counts, deviation : (..., p) ndarrays
-    departures : (m, ..., p) ndarray
-        From their mean: the values themselves or, if they are many, their quantiles.
+    thresholds : (2, g, p) ndarray
+    shares : (2, g, p) ndarray
+        Of the lowest third, and of the lower two. Only ties make them other than 1/3 and 2/3.
+    slack : (p,) ndarray
+        Values that differ by less are equal but for rounding.
+    usual, piled : (2, g, p) and (g, p) ndarrays, or None
+        For a bounded field: those two probabilities in the model's own climate, and the part of a
+        third that this climate has on the bounds.
     """
 
-    thirds: Floats
+    thresholds: Floats
     shares: Floats
-    counts: Floats
-    deviation: Floats
-    departures: Floats
+    slack: Floats
+    usual: Floats | None = None
+    piled: Floats | None = None
+
+    def at(self, places: slice) -> "Thirds":
+        return Thirds._make(own if own is None else own[..., places] for own in self)
+
+    @property
+    def edges(self) -> Floats:
+        """(2, g, p) below these, a value is in the lowest third, or in the lower two.
+
+        A value on a threshold belongs to the outer third, so that no rain is dry. Where the two are
+        one, as in water that never freezes, it is normal.
+        """
+        low, high = self.thresholds
+        inward = np.where(high - low > 2 * self.slack, self.slack, -self.slack)
+        return np.stack([low + inward, high - inward])
+
+    def odds(self, forecast: Marginal | Ensemble) -> Floats:
+        """(2, g, p) probabilities of the lowest third, and of the lower two.
+
+        They are those that the `forecast` gives to the `edges`. But a fitted distribution cannot
+        tell values near a bound apart, as in a dry season: it piles them on the bound. There only
+        its departure from the usual counts. With w `piled`, and z the normal score::
+
+            z(odds) = z(usual + w (shares - usual)) + (1 - 0.6 w) (z(forecast) - z(usual))
+        """
+        edges = self.edges
+        odds = np.stack([forecast.below(edge) for edge in edges]) + 0 * edges
+        if self.usual is None or self.piled is None:
+            return odds
+        level = _score(self.usual + self.piled * (self.shares - self.usual))
+        moved = (1 - (1 - _KEPT_AT_A_BOUND) * self.piled) * (_score(odds) - _score(self.usual))
+        return np.maximum.accumulate(np.where(self.piled > 0, ndtr(level + moved), odds))
 
 
 @dataclass(frozen=True, eq=False)
 class Climate:
-    """The training `periods` of each of the `runs`, whose (periods, p) values `read` gives.
-
-    Attributes
-    ----------
-    slack : (p,) ndarray
-        Values that differ by less are equal but for rounding.
-    """
+    """The training `periods` of each of the `runs`, whose (periods, p) values `read` gives."""
 
     periods: Periods
     runs: tuple[int, ...]
     read: Callable[[Periods], Floats]
     slack: Floats
-    _seasons: dict[tuple[int, ...], Season] = field(default_factory=dict)
+    _found: dict[tuple[str, int, int], Floats] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -66,23 +93,31 @@ class Climate:
         periods = like.among(np.unique(on_clock(steps))) if len(steps) else like[:0]
         return cls(periods, tuple(rows_by_run(steps)), read, slack)
 
-    def at(self, periods: Periods) -> Season:
-        """The seasons of `periods`, along the axis before the last."""
-        each = [self._season(key) for key in map(tuple, self._keys(periods).tolist())]
-        return Season(*(np.stack(own, axis=-2) for own in zip(*each, strict=True)))
+    @cached_property
+    def size(self) -> int:
+        """How many values a season has, as a rule."""
+        return round(len(self.periods) * len(self.runs) / max(len(self._own_seasons), 1))
 
-    def relative_spread(self, season: Season) -> Floats | float:
-        """Its deviation over that of all seasons, as far as they differ by more than chance."""
+    def thirds(self, periods: Periods) -> Thirds:
+        found = self._by_season(self._thirds, self._seasons(periods))
+        return Thirds(found[:2], found[2:], self.slack)
+
+    def departures(self, periods: Periods) -> Floats:
+        """(m, g, p) of a season's values from their mean, in order; of many, their quantiles."""
+        return self._by_season(self._departures, self._seasons(periods))
+
+    def relative_spread(self, periods: Periods) -> Floats | float:
+        """(g, p) each season's deviation over that of all, as far as they differ beyond chance."""
         if len(self.periods) == 0:
             return 1
         overall, kept = self._seasonality
-        return 1 + kept * np.nan_to_num(season.deviation / overall - 1)
+        own = self._by_season(self._deviation, self._seasons(periods))
+        return 1 + kept * np.nan_to_num(own / overall - 1)
 
     @cached_property
     def _seasonality(self) -> tuple[Floats, float]:
         """(p,) RMS of the seasons' deviations, and the share of their differences that is real."""
-        keys = np.unique(self._own_keys, axis=0).tolist()
-        deviations = np.array([self._season(tuple(key)).deviation for key in keys])
+        deviations = self._by_season(self._deviation, self._own_seasons)
         counts = np.maximum(np.count_nonzero(np.isfinite(deviations), axis=0), 1)
         overall = np.sqrt(np.nansum(deviations**2, axis=0) / counts)
         overall[overall <= self.slack] = np.nan
@@ -96,103 +131,77 @@ class Climate:
         first, last, year = self.periods.first, self.periods.last, self.periods.clock.year or 1
         return year if len(first) and last[-1] - first[0] + 1 >= 0.99 * year else 1
 
-    def _phases(self, periods: Periods) -> tuple[Floats, Ints]:
-        """The place of each in the year, in steps; and, for a single step, in the day."""
-        cycles = periods.clock.cycles
-        day = round(cycles[1]) if len(cycles) > 1 and periods.mean_over is None else 1
-        return (periods.first + periods.last) / 2 % self._year, periods.first % day
-
-    def _keys(self, periods: Periods) -> Ints:
-        in_year, in_day = self._phases(periods)
-        count = min(round(self._year), _PENTADS) or 1
+    def _seasons(self, periods: Periods) -> Ints:
+        """(g, 2) the number of each one's part of the year, and of the day."""
+        cycles, count = periods.clock.cycles, min(round(self._year), _PENTADS) or 1
         if periods.months is not None:
-            return np.column_stack([periods.months[:, 0] % 12 * (count > 1), in_day])
-        return np.column_stack([np.round(in_year / self._year * count).astype(int) % count, in_day])
-
-    def _season(self, key: tuple[int, ...]) -> Season:
-        if key not in self._seasons:
-            is_own, year = (self._own_keys == key), self._year
-            if self.periods.months is None and year > _WEEKS:
-                middle = key[0] * year / min(round(year), _PENTADS)
-                apart = (self._phases(self.periods)[0] - middle + year / 2) % year - year / 2
-                is_own[:, 0] = np.abs(apart) <= year / _WEEKS
-            periods = self.periods[np.flatnonzero(is_own.all(axis=1))]
-            values = [self.read(periods.in_run(run)) for run in self.runs if len(periods)]
-            none = np.full((1, len(self.slack)), np.nan)
-            self._seasons[key] = self._summary(np.sort(np.concatenate([*values, none]), axis=0))
-        return self._seasons[key]
+            return np.outer(periods.months[:, 0] % 12, [count > 1, 0])
+        in_year = np.round(periods.first / self._year * count).astype(int) % count
+        return np.column_stack([in_year, periods.first % round(cycles[1] if cycles[1:] else 1)])
 
     @cached_property
-    def _own_keys(self) -> Ints:
-        return self._keys(self.periods)
+    def _own_seasons(self) -> Ints:
+        return np.unique(self._seasons_in_training, axis=0)
 
-    def _summary(self, ranked: Floats) -> Season:
-        """Of (m + 1, p) values that ascend, and end with NaN."""
-        counts = np.count_nonzero(~np.isnan(ranked), axis=0)
-        total = np.where(counts >= _FEWEST_VALUES, counts, np.nan)
+    @cached_property
+    def _seasons_in_training(self) -> Ints:
+        return self._seasons(self.periods)
 
-        def at_ranks(ranks: Floats) -> Floats:
-            ranks = ranks.clip(0, np.maximum(counts - 1, 0))
-            below, above = (
-                np.take_along_axis(ranked, own(ranks).astype(int), 0) for own in (np.floor, np.ceil)
-            )
-            return below + (ranks % 1) * (above - below) + 0 * total
+    def _by_season(self, summary: Callable[[Floats], Floats], seasons: Ints) -> Floats:
+        """(..., seasons, p) the `summary` of each one's values, which is worked out once."""
+        keys = [(summary.__name__, in_year, in_day) for in_year, in_day in seasons.tolist()]
+        for key in {*keys} - self._found.keys():
+            self._found[key] = summary(self._values(*key[1:]))
+        return np.stack([self._found[key] for key in keys], axis=-2)
 
-        thirds, mean = at_ranks(np.outer(THIRDS, counts - 1)), np.nansum(ranked, axis=0) / total
-        edges = third_edges(thirds, self.slack)
-        ties = np.count_nonzero(np.abs(ranked - thirds[:, None]) <= self.slack, axis=1)
-        # Half a value either way keeps a share that was never passed from being certain.
-        shares = (np.count_nonzero(ranked < edges[:, None], axis=1) + 0.5) / (total + 1)
-        levels = (np.arange(self._members) + 0.5) / self._members
-        return Season(
-            thirds,
-            np.where(ties > 1, shares, THIRDS[:, None]),
-            total,
-            np.sqrt(np.nansum((ranked - mean) ** 2, axis=0) / (total - 1)),
-            (at_ranks(np.outer(levels, counts) - 0.5) - mean).astype(np.float32),
+    def _values(self, in_year: int, in_day: int) -> Floats:
+        """(m, p) of one season; all NaN at a place that has too few."""
+        is_own, year = self._seasons_in_training == (in_year, in_day), self._year
+        if self.periods.months is None and year > _WEEKS:
+            apart = self.periods.first - in_year * year / min(round(year), _PENTADS)
+            is_own[:, 0] = np.abs((apart + year / 2) % year - year / 2) <= year / _WEEKS
+        if len(periods := self.periods[np.flatnonzero(is_own.all(axis=1))]) == 0:
+            return np.full((1, len(self.slack)), np.nan)
+        values = np.concatenate([self.read(periods.in_run(run)) for run in self.runs], dtype=float)
+        values[:, np.count_nonzero(~np.isnan(values), axis=0) < _FEWEST_VALUES] = np.nan
+        return values
+
+    def _thirds(self, values: Floats) -> Floats:
+        """(4, p) thresholds and shares."""
+        ranked, counts = _ranked(values)
+        thirds = Thirds(
+            _at_ranks(ranked, np.outer(THIRDS, counts - 1)), THIRDS[:, None], self.slack
         )
+        lower, upper = (
+            np.count_nonzero(ranked < thirds.thresholds[:, None] + side * self.slack, axis=1)
+            for side in (-1, 1)
+        )
+        below = np.where(thirds.edges < thirds.thresholds, lower, upper)
+        # Half a value either way keeps a threshold that was never passed from being certain.
+        shares = np.where(upper - lower > 1, (below + 0.5) / (counts + 1), thirds.shares)
+        return np.concatenate([thirds.thresholds, shares])
 
-    @cached_property
-    def _members(self) -> int:
-        """As many as a season has values, if those are few."""
-        seasons = len(np.unique(self._own_keys, axis=0)) or 1
-        return int(np.clip(round(len(self.periods) * len(self.runs) / seasons), 1, _MOST_MEMBERS))
+    def _departures(self, values: Floats) -> Floats:
+        (ranked, counts), members = _ranked(values), min(self.size, _MOST_MEMBERS)
+        ranks = np.outer((np.arange(members) + 0.5) / members, counts) - 0.5
+        mean = np.nansum(values, axis=0) / np.maximum(counts, 1)
+        return (_at_ranks(ranked, ranks.clip(0, counts - 1)) - mean).astype(np.float32)
+
+    def _deviation(self, values: Floats) -> Floats:
+        return np.ma.masked_invalid(values).std(axis=0, ddof=1).filled(np.nan)
 
 
-def third_edges(thirds: Floats, slack: Floats) -> Floats:
-    """(2, ...) edges, below which a value is in the lowest third, or in the lower two.
-
-    A value on a threshold belongs to the outer third, so that no rain is dry. Where the two are
-    one, as in water that never freezes, it is normal.
-    """
-    inward = np.where(thirds[1] - thirds[0] > 2 * slack, slack, -slack)
-    return np.stack([thirds[0] + inward, thirds[1] - inward])
+def _ranked(values: Floats) -> tuple[Floats, Ints]:
+    """(m, p) `values` in order, with NaN last; and how many each place has."""
+    return np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)
 
 
-def odds_below(
-    forecast: Marginal | Ensemble,
-    edges: Floats,
-    shares: Floats,
-    usual: Marginal | Ensemble | None,
-    on_bounds: Floats | float = 0,
-) -> Floats:
-    """(2, ...) probabilities of the lowest third, and of the lower two.
-
-    They are those that the `forecast` gives to the `edges`. But near a bound, as in a dry season,
-    a fitted distribution cannot tell small values apart: it piles them `on_bounds`. There only its
-    departure from the model's `usual` distribution counts, and moves the `shares` of training. With
-    w the part of a third that is piled up, and z the normal score of a probability::
-
-        z(odds) = z(usual + w (shares - usual)) + (1 - 0.6 w) (z(forecast) - z(usual))
-    """
-    odds = np.stack([forecast.below(edge) for edge in edges])
-    if usual is not None:
-        expected = np.stack([usual.below(edge) for edge in edges])
-        piled = np.minimum(3 * on_bounds, 1)
-        moved = (1 - (1 - _KEPT_AT_A_BOUND) * piled) * (_score(odds) - _score(expected))
-        level = _score(expected + piled * (shares - expected))
-        odds = np.where(piled > 0, ndtr(level + moved), odds)
-    return np.maximum.accumulate(odds + 0 * edges)
+def _at_ranks(ranked: Floats, ranks: Floats) -> Floats:
+    """(q, p) values at `ranks`, which count from 0 and need not be whole."""
+    below, above = (
+        np.take_along_axis(ranked, own(ranks).astype(int), 0) for own in (np.floor, np.ceil)
+    )
+    return below + (ranks - np.floor(ranks)) * (above - below)
 
 
 def _score(probability: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from co2_opinf.arrays import ALL, Floats, Ints
 from co2_opinf.checks import check_memory
 from co2_opinf.field.weighting import Weighting
-from co2_opinf.forecasting.climate import THIRDS, Climate, Season, odds_below, third_edges
+from co2_opinf.forecasting.climate import THIRDS, Climate, Thirds
 from co2_opinf.forecasting.observed import Observed
 from co2_opinf.forecasting.periods import Periods
 from co2_opinf.forecasting.variable import Variable
@@ -141,44 +141,24 @@ class Forecast:
         found = [own.quantiles(np.asarray(levels)) for _, own in self.marginals(periods, places)]
         return found[0] if len(found) == 1 else np.concatenate(found, axis=-1)
 
-    def climate(self, periods: Periods, places: Weighting) -> Climate:
-        """Of the values that the model keeps of its training."""
-        variable, kept = self.variable, self.variable.kept
-        steps = kept.steps if kept is not None and variable.keeps_training else np.empty(0, int)
-        read = partial(Observed(variable, () if kept is None else (kept,)).over, places=places)
-        return Climate.of(periods, steps, read, slack_at(variable, places))
-
-    def seasons(self, periods: Periods, places: Weighting, climate: Climate) -> Season:
-        """Those of `climate`. Where it has too few values, the thirds are the model's own."""
-        season = climate.at(periods)
-        if not (self.variable.forecaster.has_spread and np.isnan(season.thirds).any()):
-            return season
-        slack, found = slack_at(self.variable, places), []
-        for some, usual in self._usual(periods, places):
-            edges = third_edges(thirds := usual.quantiles(THIRDS), slack[some])
-            found.append(np.stack([thirds, np.stack([usual.below(edge) for edge in edges])]))
-        own = np.stack([season.thirds, season.shares])
-        thirds, shares = np.where(np.isnan(season.thirds), np.concatenate(found, axis=-1), own)
-        return season._replace(thirds=thirds, shares=shares)
-
-    def odds(
-        self, periods: Periods, places: Weighting, season: Season
-    ) -> Iterator[tuple[slice, Marginal | Ensemble, Floats]]:
-        """As `marginals`, with the probabilities of the lowest third and of the lower two."""
-        slack, bounds = slack_at(self.variable, places), self.variable.bounds
-        edges = third_edges(season.thirds, slack)
-        piles_up = bounds.are_set and periods.earlier is None
-        usuals = self._usual(periods, places) if piles_up else None
-        low, high = np.subtract.outer(bounds, self.reference(periods, places))
-        for some, marginal in self.marginals(periods, places):
-            usual = None if usuals is None else next(usuals)[1]
-            inside = (
-                1
-                if usual is None
-                else usual.below((high - slack)[some]) - usual.below((low + slack)[some])
-            )
-            own = edges[..., some], season.shares[..., some]
-            yield some, marginal, odds_below(marginal, *own, usual, 1 - inside)
+    def thirds(self, periods: Periods, places: Weighting, climate: Climate) -> Thirds:
+        """Of `climate`. Where it has too few values, they are those of the model's own."""
+        variable = self.variable
+        own = climate.thirds(periods)
+        lacking = np.isnan(own.thresholds)
+        piles_up = variable.bounds.are_set and periods.earlier is None
+        if not (variable.forecaster.has_spread and (piles_up or lacking.any())):
+            return own
+        low, high = np.subtract.outer(variable.bounds, self.reference(periods, places))
+        usual, inside = np.empty(lacking.shape), np.empty(lacking.shape[1:])
+        for some, modelled in self._climate_of_model(periods, places):
+            part = own.at(some)
+            np.copyto(part.thresholds, modelled.quantiles(THIRDS), where=lacking[..., some])
+            usual[..., some] = part.odds(modelled)
+            edges = high[some] - part.slack, low[some] + part.slack
+            inside[:, some] = np.subtract(*map(modelled.below, edges))
+        own = own._replace(shares=np.where(lacking, usual, own.shares))
+        return own._replace(usual=usual, piled=np.minimum(3 * (1 - inside), 1)) if piles_up else own
 
     def draws(self, count: int, seed: int) -> Draws:
         """Of so many members; they are drawn once."""
@@ -211,7 +191,7 @@ class Forecast:
         known[rows] = whole - self.distribution.mean(self.ahead(begun), places)
         return known
 
-    def _usual(
+    def _climate_of_model(
         self, periods: Periods, places: Weighting
     ) -> Iterator[tuple[slice, Marginal | Ensemble]]:
         """What the model would forecast if it knew nothing of the start, or of the year."""
@@ -228,6 +208,14 @@ def slack_at(variable: Variable, places: Weighting) -> Floats:
     size = places.sums(np.abs(variable.frame.reference[places.index]))
     least = 1e-6 * np.ptp(variable.provenance["range"])
     return 16 * np.finfo(variable.frame.dtype).eps * (size + least)
+
+
+def kept_climate(variable: Variable, like: Periods, places: Weighting) -> Climate:
+    """Of the training values that the model keeps; without them, of none."""
+    kept = variable.kept if variable.keeps_training else None
+    read = partial(Observed(variable, (kept,) if kept else ()).over, places=places)
+    steps = kept.steps if kept else np.empty(0, int)
+    return Climate.of(like, steps, read, slack_at(variable, places))
 
 
 def _bounds_that_hold(

@@ -1,6 +1,7 @@
 """What is asked of a forecast: a weighting over time, one over space, and what to say of each."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from co2_opinf.checks import one_of, real_number, whole_number
 from co2_opinf.errors import SettingError
 from co2_opinf.field.clock import Clock, position_of
 from co2_opinf.field.weighting import Weighting
-from co2_opinf.forecasting.climate import Climate
-from co2_opinf.forecasting.forecast import Forecast, slack_at
+from co2_opinf.forecasting.climate import Climate, Thirds
+from co2_opinf.forecasting.forecast import Forecast, kept_climate, slack_at
 from co2_opinf.forecasting.parts import part_names, parts_of
 from co2_opinf.forecasting.periods import Periods, months_in
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 MAX_MEMBERS = 10_000
 MAX_MEMBER_STEPS = 5_000_000
 CATEGORIES = ("below", "normal", "above")
+
+_CLIMATES_KEPT = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,14 +139,13 @@ class Question:
         periods: Periods,
         places: Weighting,
         leading: slice = ALL,
-        climate: Climate | None = None,
     ) -> Floats:
         """(leading, periods, places) values: in the field's units, or probabilities."""
         match self.statistic:
             case "terciles":
-                climate = climate or forecast.climate(periods, places)
-                found = forecast.odds(periods, places, forecast.seasons(periods, places, climate))
-                below = np.concatenate([odds for _, _, odds in found], axis=-1)
+                thirds = self._thirds(forecast, periods, places)
+                marginals = forecast.marginals(periods, places)
+                below = np.dstack([thirds.at(some).odds(own) for some, own in marginals])
                 values = np.diff(below, axis=0, prepend=0, append=1)[leading]
             case "above":
                 edge = self.above - self._zero(forecast, periods, places)
@@ -172,11 +174,10 @@ class Question:
         periods: Periods,
         places: Weighting,
         leading: slice = ALL,
-        climate: Climate | None = None,
     ) -> Floats:
         """(leading, periods, places) of the two values between the thirds."""
-        season = forecast.seasons(periods, places, climate or forecast.climate(periods, places))
-        return self.in_units(season.thirds[leading], forecast, periods, places)
+        thresholds = self._thirds(forecast, periods, places).thresholds
+        return self.in_units(thresholds[leading], forecast, periods, places)
 
     def in_units(
         self, departures: Floats, forecast: Forecast, periods: Periods, places: Weighting
@@ -194,6 +195,19 @@ class Question:
         options = ("quantiles", "members", "terciles", "above", "parts")
         given = {name: getattr(self, name) for name in options}
         return [name for name, value in given.items() if value is not None and value is not False]
+
+    def _thirds(self, forecast: Forecast, periods: Periods, places: Weighting) -> Thirds:
+        """The odds, their thresholds and each of a fit's hindcasts ask for the same climate."""
+        key = forecast.variable, places.items.tobytes()
+        if (climate := self._climates.get(key)) is None:
+            if len(self._climates) >= _CLIMATES_KEPT:
+                self._climates.clear()
+            climate = self._climates[key] = kept_climate(forecast.variable, periods, places)
+        return forecast.thirds(periods, places, climate)
+
+    @cached_property
+    def _climates(self) -> dict[Any, Climate]:
+        return {}
 
     def _zero(self, forecast: Forecast, periods: Periods, places: Weighting) -> Floats:
         """What a departure of 0 is in the answer."""

@@ -92,16 +92,13 @@ class Marginal:
     def band(self) -> Floats:
         return self.quantiles(np.array(BAND))
 
-    def below(self, values: Floats, or_at: bool = False) -> Floats:
-        """The probability of being below `values`, `or_at` them."""
+    def below(self, values: Floats) -> Floats:
+        """The probability of being below `values`."""
         low, high = self.bounds
         chance = ndtr(self._scores(values)[1])
-        chance = np.where((self.deviation == 0) & (values == self.centre), or_at, chance)
         if low is not None:
-            chance = np.where(values < low if or_at else values <= low, 0, chance)
-        if high is not None:
-            chance = np.where(values >= high if or_at else values > high, 1, chance)
-        return chance + 0 * self.centre
+            chance *= values > low
+        return chance if high is None else np.maximum(chance, values > high)
 
     def crps(self, truth: Floats) -> Floats:
         """The continuous ranked probability score, E|X - truth| - E|X - X'| / 2."""
@@ -168,9 +165,8 @@ class Ensemble:
         count = len(self.values)
         return self.quantiles(np.clip((np.array(BAND) * (count + 1) - 1) / max(count - 1, 1), 0, 1))
 
-    def below(self, values: Floats, or_at: bool = False) -> Floats:
-        is_below = self.values <= values if or_at else self.values < values
-        return np.mean(is_below, axis=0) + 0 * self.values[0]
+    def below(self, values: Floats) -> Floats:
+        return np.mean(self.values < values, axis=0) + 0 * self.values[0]
 
     def crps(self, truth: Floats) -> Floats:
         ranks = (2 * np.arange(len(self.values)) + 1) / len(self.values) - 1

@@ -1,7 +1,7 @@
 """Forecasts from every test step, laid out over (init, lead) as forecast verification expects."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,6 @@ from co2_opinf.field.clock import Clock
 from co2_opinf.field.lazy import dask_array
 from co2_opinf.field.steps import on_clock, rows_by_run, run_of
 from co2_opinf.field.weighting import Weighting
-from co2_opinf.forecasting.climate import Climate
 from co2_opinf.forecasting.labelled import along_runs, described, with_thresholds
 from co2_opinf.forecasting.periods import Periods
 from co2_opinf.forecasting.question import Question
@@ -88,7 +87,6 @@ class _Hindcasts:
     periods: Periods
     spans: Ints
     rows: Ints
-    _climates: dict[int, Climate] = field(default_factory=dict)
 
     def values(self, shape: tuple[int, ...], dtype: Any, are_thresholds: bool, key: Any) -> Floats:
         """Some of the (origins, leading, leads, *places) values; NaN where a forecast has none."""
@@ -158,14 +156,10 @@ class _Hindcasts:
         before = stage.rows_before([self.method], self.variable, origin)
         recent = History(matrix.steps[before], matrix.read(before))
         steps = np.unique(np.maximum(periods.weights.items, origin + 1))
-        forecast, climate = stage.forecast(self.method, self.variable, recent, steps), None
-        if question.terciles:
-            if stage.cut not in self._climates:
-                self._climates[stage.cut] = forecast.climate(periods, places)
-            climate = self._climates[stage.cut]
+        forecast = stage.forecast(self.method, self.variable, recent, steps)
         if are_thresholds:
-            return question.thresholds(forecast, periods, places, ALL, climate)
-        return question.answer(stage.models[self.method], forecast, periods, places, ALL, climate)
+            return question.thresholds(forecast, periods, places)
+        return question.answer(stage.models[self.method], forecast, periods, places)
 
 
 def _lead_units(clock: Clock) -> tuple[int, str]:

@@ -16,7 +16,7 @@ from co2_opinf.field.frame import Frame
 from co2_opinf.field.steps import on_clock, run_of, span_of
 from co2_opinf.field.weighting import Weighting
 from co2_opinf.forecasting.forecast import Forecast
-from co2_opinf.forecasting.periods import Periods, months_in
+from co2_opinf.forecasting.periods import Periods
 from co2_opinf.forecasting.question import Question
 from co2_opinf.forecasting.regions import Region
 from co2_opinf.forecasting.variable import Variable
@@ -196,16 +196,17 @@ class Outcome:
             places = {"cells": frame.cells[np.sort(inside.items[inside.weights > 0])]}
         elif region is None:
             places = {"cells": restarts.cells, "weights": restarts.weights}
-        values: float = frame.cells.size
-        if mean_over is not None:
-            values *= max(months_in(mean_over)[0] * (frame.clock.year or 0) / 12, 1)
+        most = int(np.clip(_MOST_VALUES // frame.cells.size, *_ORIGINS))
+        if mean_over is not None and (frame.clock.year or 0) > 12:
+            # Starts that are days apart forecast the same means much alike.
+            most = _ORIGINS[0]
         is_as_before = leads is None and mean_over is None
         skill = Skill.of(
             self.stages,
             self.variable,
             names,
             steps,
-            max(int(np.clip(_MOST_VALUES // values, *_ORIGINS)), len(restarts.origins)),
+            max(most, len(restarts.origins)),
             restarts.leads if is_as_before else choose_leads(leads, frame.clock, steps, mean_over),
             mean_over=mean_over,
             by_origin=by != "cell",

@@ -1,6 +1,6 @@
 """Forecasts restarted from observed states, and the sums of their errors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from co2_opinf.arrays import ALL, Flags, Floats, Ints
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.steps import on_clock, run_of
 from co2_opinf.field.weighting import Weighting
-from co2_opinf.forecasting.climate import Climate, Season, odds_below, third_edges
+from co2_opinf.forecasting.climate import Climate, Thirds
 from co2_opinf.forecasting.forecast import Forecast, slack_at
 from co2_opinf.forecasting.observed import Observed
 from co2_opinf.forecasting.periods import Periods
@@ -26,7 +26,7 @@ DECILES = np.arange(1, 10) / 10
 
 # The most training values that are ranked, and the most leads times origins worked out at once.
 _MOST_RANKED, _FORECASTS_AT_ONCE = 2**25, 2**17
-_TRUTHS_KEPT = 8
+_MEANS_KEPT = 8
 # With fewer values in a season, a normal distribution is the stronger climatology.
 _FEWEST_MEMBERS = 10
 # The error of these references is that of the target's season; of the others, the start's too.
@@ -159,7 +159,7 @@ class _Judge:
     rows: Ints
     leads: Ints
     coefficients: Mapping[str, Floats]
-    _truths: dict[bytes, Floats] = field(default_factory=dict)
+    _kept: dict[bytes, tuple[Floats, Thirds | None]] = field(default_factory=dict)
 
     def __call__(self, block: Block, tally: Tally) -> None:
         restarts, origin = self.restarts, int(block.steps[-1])
@@ -176,112 +176,111 @@ class _Judge:
             name: self.stage.forecast(name, restarts.variable, recent, steps, own[index, leads])
             for name, own in self.coefficients.items()
         }
-        tables = self._tables(forecasts, periods, self._truth(periods), scored, tally)
-        shape = next(iter(tables.values())).shape[1:]
+        truth, thirds = self._observations(forecasts, periods)
+        tables = dict(zip(forecasts, self._sums_of_means(forecasts, periods, truth), strict=True))
+        if thirds is not None:
+            truth = truth if self.everywhere is None else truth[:, self.places.index]
+            for name, forecast in forecasts.items():
+                self._add_bands(tables[name], name, forecast, periods, truth, thirds, scored, tally)
+        shape = next(iter(tables.values())).shape
         for number, name in enumerate(restarts.methods):
-            table = np.zeros((len(scored), *shape))
             # A method that could not be fitted again has no scores.
-            table[scored] = tables.get(name, np.nan)
+            table = _by_lead(tables[name] if name in tables else np.full(shape, np.nan), scored)
             tally.collect(number, table[None]) if restarts.by_origin else tally.add(number, table)
         tally.collect("rows", self.rows[[index]])
 
-    def _truth(self, periods: Periods) -> Floats:
-        """Neighbouring origins forecast the same means, so the last few are kept."""
+    def _observations(
+        self, forecasts: Mapping[str, Forecast], periods: Periods
+    ) -> tuple[Floats, Thirds | None]:
+        """What happened, and the thirds. Neighbouring origins share means, so a few are kept."""
         key = periods.means.items.tobytes()
-        if (truth := self._truths.get(key)) is None:
-            truth = self.observed.over(periods, self.everywhere or self.places)
-            if len(self._truths) >= _TRUTHS_KEPT:
-                self._truths.clear()
-            if periods.mean_over:
-                self._truths[key] = truth
-        return truth
-
-    def _tables(
-        self,
-        forecasts: Mapping[str, Forecast],
-        periods: Periods,
-        truth: Floats,
-        scored: Flags,
-        tally: Tally,
-    ) -> dict[str, Floats]:
-        """By method, (periods, [places,] COLUMNS) sums."""
-        places, first = self.places, next(iter(forecasts.values()))
-        if self.everywhere is None:
-            own = np.where(places.totals > 0, truth, np.nan)
-            anomalies = own - first.normal(periods, places)
-            tables = [
-                point_sums(each.mean(periods, places) - own, anomalies)
-                for each in forecasts.values()
-            ]
-        else:
-            own = np.where(places.totals > 0, truth[:, places.index], np.nan)
-            means = [each.by_tile(periods, self.everywhere) for each in forecasts.values()]
-            normal = partial(first.climatology(periods).mean_at, periods.weights)
-            frame = self.observed.variable.frame
-            tables = [
-                *area_sums(means, truth.astype(frame.dtype, copy=False), frame.weights, normal)
-            ]
-        if self.climate is not None:
+        if (found := self._kept.get(key)) is None:
             leading = max(forecasts.values(), key=lambda each: each.variable.forecaster.has_spread)
-            season = leading.seasons(periods, places, self.climate)
-            for table, (name, forecast) in zip(tables, forecasts.items(), strict=True):
-                for some, marginal, odds in self._odds(name, forecast, periods, season, scored):
-                    self._add_band(table, some, marginal, odds, own, season)
-                    if (
-                        forecast.variable.forecaster.has_spread
-                        and self.restarts.weights is not None
-                    ):
-                        shares = np.zeros((len(scored), len(DECILES) + 1))
-                        shares[scored] = self._below_deciles(marginal, own, some)
-                        tally.add("deciles", shares)
-        return dict(zip(forecasts, tables, strict=True))
+            thirds = leading.thirds(periods, self.places, self.climate) if self.climate else None
+            found = self.observed.over(periods, self.everywhere or self.places), thirds
+            if len(self._kept) >= _MEANS_KEPT:
+                self._kept.clear()
+            if periods.mean_over:
+                self._kept[key] = found
+        return found
 
-    def _odds(
-        self, name: str, forecast: Forecast, periods: Periods, season: Season, scored: Flags
-    ) -> Iterator[tuple[slice, Marginal | Ensemble, Floats]]:
-        """As `Forecast.odds`. A reference is as unsure as its errors in training show it to be."""
-        places, spreads, climate = self.places, self.restarts.spreads or {}, self.climate
-        assert climate is not None
-        if forecast.variable.forecaster.has_spread:
-            yield from forecast.odds(periods, places, season)
-        elif name in spreads:
-            mean = forecast.mean(periods, places)
-            limits = forecast.limits(periods).less(forecast.reference(periods, places))
-            marginal: Marginal | Ensemble
-            if name == "climatology" and np.median(np.nan_to_num(season.counts)) >= _FEWEST_MEMBERS:
-                marginal = Ensemble(clipped(mean + season.departures, limits))
-            else:
-                width = climate.relative_spread(season) if name in _SEASONAL else 1
-                marginal = Marginal(mean, width * spreads[name][scored], None, limits)
-            edges = third_edges(season.thirds, climate.slack)
-            yield ALL, marginal, odds_below(marginal, edges, season.shares, None)
+    def _sums_of_means(
+        self, forecasts: Mapping[str, Forecast], periods: Periods, truth: Floats
+    ) -> Iterable[Floats]:
+        """For each forecast, (periods, [places,] COLUMNS) sums."""
+        places, first, frame = (
+            self.places,
+            next(iter(forecasts.values())),
+            self.observed.variable.frame,
+        )
+        if self.everywhere is None:
+            anomalies = truth - first.normal(periods, places) + 0 * first.reference(periods, places)
+            return [
+                point_sums(own.mean(periods, places) - truth, anomalies)
+                for own in forecasts.values()
+            ]
+        means = [own.by_tile(periods, self.everywhere) for own in forecasts.values()]
+        normal = partial(first.climatology(periods).mean_at, periods.weights)
+        return area_sums(means, truth.astype(frame.dtype, copy=False), frame.weights, normal)
 
-    def _add_band(
+    def _add_bands(
         self,
         table: Floats,
-        some: slice,
-        marginal: Marginal | Ensemble,
-        odds: Floats,
+        name: str,
+        forecast: Forecast,
+        periods: Periods,
         truth: Floats,
-        season: Season,
+        thirds: Thirds,
+        scored: Flags,
+        tally: Tally,
     ) -> None:
-        assert self.climate is not None
-        truth, slack = truth[:, some], self.climate.slack[some]
-        happened = truth < third_edges(season.thirds[..., some], slack)
-        sums = band_sums(
-            marginal, truth, slack, odds - happened, season.shares[..., some] - happened
-        )
-        if self.restarts.weights is None:
-            table[:, some, OF_THE_BAND] = sums
+        """Add the sums of the method's distribution, if it has one, to its `table`."""
+        weights, has_spread = self.restarts.weights, forecast.variable.forecaster.has_spread
+        truth = np.where(self.places.totals > 0, truth, np.nan)
+        if has_spread:
+            marginals = forecast.marginals(periods, self.places)
         else:
-            table[:, OF_THE_BAND] += self.restarts.weights[some] @ sums
+            marginals, thirds = (
+                self._dressed(name, forecast, periods, scored),
+                thirds._replace(piled=None),
+            )
+        for some, marginal in marginals:
+            sums = band_sums(marginal, truth[:, some], thirds.at(some))
+            if weights is None:
+                table[:, some, OF_THE_BAND] = sums
+                continue
+            table[:, OF_THE_BAND] += weights[some] @ sums
+            if has_spread:
+                below = _below_deciles(marginal, truth[:, some], thirds.slack[some])
+                tally.add("deciles", _by_lead((below @ weights[some]).T, scored))
 
-    def _below_deciles(self, marginal: Marginal | Ensemble, truth: Floats, some: slice) -> Floats:
-        """(k, 10) area below each decile, and in all. A tie, as on a bound, is shared evenly."""
-        assert self.climate is not None and self.restarts.weights is not None
-        truth, slack = truth[:, some], self.climate.slack[some]
-        below, at = marginal.below(truth - slack), marginal.below(truth + slack, or_at=True)
-        shares = np.clip(
-            (np.append(DECILES, 2)[:, None, None] - below) / (at - below + 1e-12), 0, 1
-        )
-        return (np.where(np.isnan(truth), 0, shares) @ self.restarts.weights[some]).T
+    def _dressed(
+        self, name: str, forecast: Forecast, periods: Periods, scored: Flags
+    ) -> Iterator[tuple[slice, Marginal | Ensemble]]:
+        """A reference is as unsure as its errors in training show it to be."""
+        places, spreads, climate = self.places, self.restarts.spreads or {}, self.climate
+        if climate is None or name not in spreads:
+            return
+        mean = forecast.mean(periods, places)
+        limits = forecast.limits(periods).less(forecast.reference(periods, places))
+        if name == "climatology" and climate.size >= _FEWEST_MEMBERS:
+            yield ALL, Ensemble(clipped(mean + climate.departures(periods), limits))
+        else:
+            width = climate.relative_spread(periods) if name in _SEASONAL else 1
+            yield ALL, Marginal(mean, width * spreads[name][scored], None, limits)
+
+
+def _by_lead(table: Floats, scored: Flags) -> Floats:
+    """With rows of 0 for the leads that are not `scored`."""
+    if scored.all():
+        return table
+    whole = np.zeros_like(table, shape=(len(scored), *table.shape[1:]))
+    whole[scored] = table
+    return whole
+
+
+def _below_deciles(marginal: Marginal | Ensemble, truth: Floats, slack: Floats) -> Floats:
+    """(10, k, p) whether below each decile, and seen at all. A tie, as on a bound, is shared."""
+    below, at = marginal.below(truth - slack), marginal.below(truth + slack)
+    shares = np.clip((np.append(DECILES, 2)[:, None, None] - below) / (at - below + 1e-12), 0, 1)
+    return np.where(np.isnan(truth), 0, shares)

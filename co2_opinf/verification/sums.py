@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from co2_opinf.arrays import Floats, tiles
+from co2_opinf.forecasting.climate import Thirds
 from co2_opinf.methods.marginal import Ensemble, Marginal
 
 # Gives the (k, cells) values at some of the frame's columns.
@@ -91,33 +92,27 @@ OF_THE_BAND = slice(8, None)
 
 def point_sums(errors: Floats, anomalies: Floats) -> Floats:
     """(..., COLUMNS) of the mean, for single values of weight 1; NaN `anomalies` were not seen."""
-    seen, squares = ~np.isnan(anomalies), errors**2
+    seen = ~np.isnan(anomalies)
+    errors, anomalies = (np.where(seen, each, 0) for each in (errors, anomalies))
+    sums, squares = np.zeros((COLUMNS, *errors.shape)), errors**2
     columns = [seen, errors, squares, errors * anomalies, anomalies, anomalies**2, seen, squares]
-    sums = np.zeros((*errors.shape, COLUMNS))
-    for number, each in enumerate(columns):
-        np.copyto(sums[..., number], each, where=seen)
-    return sums
+    np.stack(columns, out=sums[: len(columns)])
+    return np.moveaxis(sums, 0, -1)
 
 
-def band_sums(
-    marginal: Marginal | Ensemble, truth: Floats, slack: Floats, misses: Floats, plain: Floats
-) -> Floats:
-    """The same for the columns `OF_THE_BAND`.
-
-    Parameters
-    ----------
-    slack : ndarray
-        A value on a bound must not fall outside the band by rounding.
-    misses, plain : (2, ...) ndarrays
-        The odds of the lowest third, and of the lower two, less what happened; and the climate's.
-    """
-    crps, (low, high), ranked = marginal.crps(truth), marginal.band(), (misses**2).sum(axis=0)
-    covered = (low - slack <= truth) & (truth <= high + slack)
+def band_sums(marginal: Marginal | Ensemble, truth: Floats, thirds: Thirds) -> Floats:
+    """The same for the columns `OF_THE_BAND`."""
+    crps, (low, high), happened = marginal.crps(truth), marginal.band(), truth < thirds.edges
+    ranked, plain = (
+        ((odds - happened) ** 2).sum(0) for odds in (thirds.odds(marginal), thirds.shares)
+    )
+    # A value on a bound must not fall outside the band by rounding.
+    covered = (low - thirds.slack <= truth) & (truth <= high + thirds.slack)
     is_banded = ~np.isnan(crps)
-    columns = [np.where(is_banded, each, 0) for each in (1, crps, covered)]
     is_ranked = is_banded & ~np.isnan(ranked)
-    columns += [np.where(is_ranked, each, 0) for each in (ranked, (plain**2).sum(axis=0))]
-    return np.stack(columns, -1, dtype=float)
+    columns = [is_banded, np.where(is_banded, crps, 0), covered & is_banded]
+    columns += [np.where(is_ranked, each, 0) for each in (ranked, plain)]
+    return np.moveaxis(np.stack(columns, dtype=float), 0, -1)
 
 
 def area_sums(

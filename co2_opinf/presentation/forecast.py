@@ -40,6 +40,7 @@ from co2_opinf.presentation.wording import in_units
 _MEMBERS_SHOWN, _LEVELS_SHOWN, _BANDS_SHOWN = 10, 3, 4
 # A record's past is read up to so many values, but for at least so many steps.
 _PAST_VALUES, _FEWEST_PAST_STEPS = 2**27, 24
+_MOST_LEVEL = 3
 _CATEGORY_COLOURS = ("#0072B2", "#DDDDDD", "#D55E00")
 
 
@@ -265,9 +266,15 @@ class _Series:
             )
 
     def _draw_parts(self, panels: Any, parts: Floats) -> None:
-        names = ["cycle, less its mean", *map(printable, part_names(self.model)[1:])]
-        parts[0] -= parts[0].mean(axis=0)
-        for number, (name, values) in enumerate(zip(names, parts, strict=True)):
+        names, swing = part_names(self.model), np.ptp(parts, axis=1).max()
+        for number, (name, values) in enumerate(zip(map(printable, names), parts, strict=True)):
+            # A level, such as the mean in the cycle, would flatten all that changes.
+            if (
+                len(values) > 1
+                and np.abs(values.mean(axis=0)).max() > _MOST_LEVEL * swing
+                and not self.question.rise
+            ):
+                name, values = f"{name}, less its mean", values - values.mean(axis=0)
             colour = RUN_COLOURS[(1 + number) % len(RUN_COLOURS)]
             # Legends leave out a label that begins with an underscore.
             draw_lines(

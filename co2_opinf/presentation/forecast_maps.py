@@ -93,7 +93,9 @@ class ForecastMaps:
         variable, grid = next(iter(self.forecasts.values())).variable, self.canvas.frame.grid
         question, units, is_wet = self.question, in_units(grid), quantity_of(grid).is_water
         if question.gives_odds:
-            names = _ODDS if question.terciles else [f"above {question.above:g}{units}"]
+            names = (
+                _ODDS if question.terciles else [f"above {question.above:g} {grid.units}".strip()]
+            )
             cmaps = (_ODDS_COLOURS[::-1] if is_wet else _ODDS_COLOURS)[-len(names) :]
             return [
                 _Row(f"odds of\n{name} (%)", 100 * own, {"cmap": cmap, "vmin": 0, "vmax": 100})

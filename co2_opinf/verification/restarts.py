@@ -219,9 +219,16 @@ class _Judge:
                 point_sums(own.mean(periods, places) - truth, anomalies)
                 for own in forecasts.values()
             ]
+        truth = truth.astype(frame.dtype, copy=False)
         means = [own.by_tile(periods, self.everywhere) for own in forecasts.values()]
         normal = partial(first.climatology(periods).mean_at, periods.weights)
-        return area_sums(means, truth.astype(frame.dtype, copy=False), frame.weights, normal)
+        return area_sums(
+            means,
+            truth,
+            frame.weights,
+            bool(np.isnan(truth @ np.ones_like(truth[0])).any()),
+            normal,
+        )
 
     def _add_bands(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.errors import DataError
-from co2_opinf.field.steps import on_clock, rows_by_run
+from co2_opinf.field.steps import on_clock, one_from_each_stretch, rows_by_run
 from co2_opinf.field.weighting import Weighting
 from co2_opinf.forecasting.forecast import Forecast
 from co2_opinf.methods.distribution import Distribution
@@ -17,6 +17,8 @@ from co2_opinf.methods.history import History
 from co2_opinf.methods.survey import Survey
 from co2_opinf.passes import Block, Matrix, Tally, run_pass
 from co2_opinf.verification.sums import ErrorSums, area_sums
+
+_CORRELATED_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,8 @@ def verify(
 
 def _trend_correlation(survey: Survey, steps: Ints, sample: Floats) -> float:
     """From the (k, m) test values at the cells of the survey's sample."""
+    rows = one_from_each_stretch(len(steps), _CORRELATED_STEPS)
+    steps, sample = steps[rows], sample[rows]
     normal, trend = (
         own.terms(steps) @ own.maps[:, survey.sample_columns]
         for own in (survey.climatology, survey.trend)
@@ -114,7 +118,10 @@ def _collect(
     tally.collect("sample", values[:, sample])
     frame, times = block.matrix.frame, Weighting.each(on_clock(block.steps))
     tables = area_sums(
-        [partial(own.mean_at, times) for own in forecasts.values()], values, frame.weights
+        [partial(own.mean_at, times) for own in forecasts.values()],
+        values,
+        frame.weights,
+        block.has_gaps,
     )
     for name, table in zip(forecasts, tables, strict=True):
         tally.collect(f"forecast {name}", table)
@@ -124,5 +131,7 @@ def _collect(
         factors = forecaster.projection(block.steps, latent)
         if factors is not None:
             projected = Distribution(frame, forecaster, times.items, factors, values[:0])
-            (table,) = area_sums([partial(projected.mean_at, times)], values, frame.weights)
+            (table,) = area_sums(
+                [partial(projected.mean_at, times)], values, frame.weights, block.has_gaps
+            )
             tally.collect(f"projection {name}", table)

@@ -116,14 +116,17 @@ def band_sums(marginal: Marginal | Ensemble, truth: Floats, thirds: Thirds) -> F
 
 
 def area_sums(
-    forecasts: Sequence[Tiled], truth: Floats, areas: Floats, normal: Tiled | None = None
+    forecasts: Sequence[Tiled],
+    truth: Floats,
+    areas: Floats,
+    has_gaps: bool,
+    normal: Tiled | None = None,
 ) -> Floats:
     """(forecasts, k, COLUMNS) of the mean, against the (k, n) `truth` of cells with these `areas`.
 
     Without the `normal` values, the sums of anomalies are left out.
     """
     sums = np.zeros((len(forecasts), len(truth), COLUMNS))
-    has_gaps = np.isnan(truth @ np.ones(truth.shape[1], truth.dtype)).any()
     for tile in tiles(truth) if forecasts else ():
         values, weights = truth[:, tile], areas[tile].astype(truth.dtype)
         both = np.stack([weights, np.ones_like(weights)], axis=1)

@@ -37,6 +37,7 @@ PARTS = {
         contests.enso,
         contests.fields,
         contests.bands,
+        experiments.odds,
         contests.scenario,
         contests.pathways,
         experiments.references,

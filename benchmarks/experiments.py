@@ -111,6 +111,31 @@ def coverage(data):
     table(*rows)
 
 
+def odds(data):
+    """Tercile odds
+
+    RPSS of next month's odds: 0 is that of a third each, and 1 is perfect. The first 70% of the
+    years train, and their values set the thresholds. Cells count alike.
+    """
+    rows = [["record", "all cells and months", "the quarter with the lowest thresholds"]]
+    for name in ("rain", "OISST"):
+        field = records.seasonal_field(data, name).transpose("time", ...)
+        train = 12 * (7 * len(field) // 120)
+        model, errors, lowest = co2_opinf.fit(field[:train]), [], []
+        for step in range(train, len(field)):
+            chances = model.forecast(1, initial=field[:step], terciles=True)[:2, 0].values
+            thirds = np.quantile(field[step % 12 : train : 12], [1 / 3, 2 / 3], axis=0)
+            seen = np.isfinite(chances[0] + thirds[0] + field[step].values)
+            happened = (field[step].values <= thirds)[:, seen]
+            both = chances.cumsum(axis=0)[:, seen], np.array([[1 / 3], [2 / 3]])
+            errors.append([((own - happened) ** 2).sum(axis=0) for own in both])
+            lowest.append(thirds[0][seen])
+        (ours, plain), lowest = np.hstack(errors), np.hstack(lowest)
+        parts = slice(None), lowest < np.quantile(lowest, 0.25)
+        rows.append([name, *(f"{1 - ours[own].sum() / plain[own].sum():.3f}" for own in parts)])
+    table(*rows)
+
+
 def predictor(data):
     """Heat content as a predictor
 

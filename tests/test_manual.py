@@ -108,14 +108,17 @@ def test_the_python_of_a_page_runs(page, earthdata):
 
 
 def test_the_outlook_recipe_agrees_with_the_records(recipe_files):
-    low, _, high = follow(recipe("An outlook"))["rise"].values.ravel()
+    names = follow(recipe("An outlook"))
+    low, _, high = names["rise"].values.ravel()
     yearly = pd.read_csv("co2_mm_mlo.csv", comment="#").groupby("year")["average"].mean()
     assert low < yearly[2025] - yearly[2024] < high < low + 2
+    least, _, most = names["july"].values.ravel()
+    assert least < yearly[2025] < most < least + (high - low) / 2
 
     last = xr.load_dataset("noaa_mbl_co2.nc")["co2"].sel(time="2024", lat=slice(30, 60)).mean()
-    outlook = xr.load_dataset("outlook.nc")["co2"]
-    assert outlook["time"].dt.year.values.tolist() == [2025]
-    assert 1.5 < (outlook.sel(quantile=0.5) - last).item() < 4
+    outlook = pd.read_csv("outlook.csv", index_col="quantile")
+    assert outlook["period"].tolist() == [2025] * 3
+    assert 1.5 < outlook["co2"][0.5] - last < 4
 
 
 def test_the_seasonal_recipe_finds_el_nino_and_the_wet_summer_of_2010(recipe_files):

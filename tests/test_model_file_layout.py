@@ -4,6 +4,7 @@ import dataclasses
 
 import netCDF4
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from samples import climate
@@ -52,3 +53,11 @@ def test_station_names_that_are_bytes_come_back_as_they_were(tmp_path):
     # The names also match the stations of a newer field that has them in another order.
     restarted = loaded.forecast(1, initial=field[:, ::-1])
     np.testing.assert_allclose(restarted.sel(station=names)[0], field[-1])
+
+
+def test_stations_that_were_joined_along_a_pandas_index_can_be_loaded(tmp_path):
+    one = climate(40)[:, 0, 0].reset_coords(drop=True)
+    field = xr.concat([one, one + 1], pd.Index(["MLO", "SPO"], name="station"))
+    co2_opinf.fit(field, method="persistence").save(tmp_path / "model.nc")
+    ours = co2_opinf.load_model(tmp_path / "model.nc").forecast(1, region={"station": ["SPO"]})
+    assert ours.item() == pytest.approx(float(one[-1]) + 1)

@@ -241,7 +241,7 @@ def _detached(variables: dict[Any, xr.Variable]) -> dict[str, xr.Variable]:
         if "bounds" in variable.encoding:
             attrs["bounds"] = variable.encoding["bounds"]
         values = np.array(variable.values)
-        plain = values.astype(str) if values.dtype.kind == "O" else values
+        plain = values.astype(object).astype(str) if values.dtype.kind in "OT" else values
         copies[str(name)] = xr.Variable(variable.dims, plain, _lasting(attrs))
     return copies
 

@@ -75,7 +75,7 @@ class Weighting:
         """The sum that each item belongs to."""
         return np.repeat(np.arange(len(self)), np.diff(self.edges))
 
-    @property
+    @cached_property
     def totals(self) -> Floats:
         """Each sum's weights, added up."""
         return self.sums(np.ones(len(self.items)))

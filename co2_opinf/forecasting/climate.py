@@ -72,7 +72,9 @@ class Thirds(NamedTuple):
             return odds
         level = _score(self.usual + self.piled * (self.shares - self.usual))
         moved = (1 - (1 - _KEPT_AT_A_BOUND) * self.piled) * (_score(odds) - _score(self.usual))
-        return np.maximum.accumulate(np.where(self.piled > 0, ndtr(level + moved), odds))
+        # What is certain, as an observed step is, stays so.
+        is_moved = (self.piled > 0) & (odds > 0) & (odds < 1)
+        return np.maximum.accumulate(np.where(is_moved, ndtr(level + moved), odds))
 
 
 @dataclass(frozen=True, eq=False)

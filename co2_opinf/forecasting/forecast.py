@@ -206,8 +206,7 @@ class Forecast:
 def slack_at(variable: Variable, places: Weighting) -> Floats:
     """(places,) how far rounding may move a value, such as one that lies on a bound."""
     size = places.sums(np.abs(variable.frame.reference[places.index]))
-    least = 1e-6 * np.ptp(variable.provenance["range"])
-    return 16 * np.finfo(variable.frame.dtype).eps * (size + least)
+    return 8 * np.finfo(variable.frame.dtype).eps * (size + np.ptp(variable.provenance["range"]))
 
 
 def kept_climate(variable: Variable, like: Periods, places: Weighting) -> Climate:

@@ -201,9 +201,11 @@ def _notes(
     every = [forecast for own in forecasts.values() for forecast in own.values()]
     if any(each.distribution.bounds != each.variable.bounds for each in every):
         notes.append("The start or the scenario lies beyond a found bound, which was lifted.")
-    if periods.first[0] <= end:
-        first, last = map(clock.date, (periods.first[0], end))
+    if periods.first[0] <= (origin := min(each.start.origin for each in every)):
+        first, last = map(clock.date, (periods.first[0], origin))
         notes.append(f"It includes the record's own values from {first} to {last}.")
+    elif question.since is not None:
+        notes.append(f"since={question.since} adds nothing: the record ends at {clock.date(end)}.")
     if question.terciles and not all(each.variable.keeps_training for each in every):
         notes.append(
             "The model does not keep its training values, so the terciles are fitted ones."

@@ -29,11 +29,14 @@ class Observed:
         unless one before it does.
     snapshots : History or None
         Departures at a few steps, for those that no source speaks for.
+    filler : Distribution or None
+        What to expect in the gaps of a region. By default, what the model makes of each step.
     """
 
     variable: Variable
     sources: tuple[Matrix | History, ...]
     snapshots: History | None = None
+    filler: Distribution | None = None
 
     def holds(self, steps: Ints) -> Flags:
         """Whether a source speaks for each of `steps`, if only to say that it has no value."""
@@ -80,18 +83,33 @@ class Observed:
 
     def _weighed(self, source: Matrix | History, steps: Ints, places: Weighting) -> Floats:
         rows, columns = rows_at(source.steps, steps), places.index
-        if isinstance(source, Matrix):
-            values = source.read(rows)[:, columns]
-        else:
-            values = source.values[rows][:, columns]
-            if source is not self.snapshots:
-                values = values - self.variable.frame.reference[columns]
+        whole, level = (
+            source.read(rows) if isinstance(source, Matrix) else source.values[rows],
+            None,
+        )
+        if isinstance(source, History) and source is not self.snapshots:
+            level = self.variable.frame.reference
+        values = whole[:, columns] if level is None else whole[:, columns] - level[columns]
         if places.is_single:
             return values
         if not np.isnan(values).any():
             return places.sums(values.T).T
-        # Anomalies are averaged, so that a gap in a cold place does not warm the mean.
-        anomalies = (values - self.normal(steps, Weighting.each(places.items))).T
-        area = places.sums(1.0 * ~np.isnan(anomalies))
-        means = places.sums(np.nan_to_num(anomalies)) / np.where(area > 0, area, np.nan)
-        return self.normal(steps, places) + means.T
+        # Surprises are averaged, so that a gap in a cold place does not warm the mean.
+        filler = self.filler or self._as_modelled(steps, whole if level is None else whole - level)
+        expected = filler.mean_at(Weighting.each(steps), columns).T
+        surprises = values.T - expected
+        area = places.sums(1.0 * ~np.isnan(surprises))
+        surprise = places.sums(np.nan_to_num(surprises)) / np.where(area > 0, area, np.nan)
+        return (places.sums(expected) + surprise).T
+
+    def _as_modelled(self, steps: Ints, snapshots: Floats) -> Distribution:
+        """What the model takes `snapshots` to be, gaps included: its forecasts go on from that."""
+        frame, forecaster = self.variable.frame, self.variable.forecaster
+        factors = forecaster.projection(steps, forecaster.encode(steps, snapshots))
+        if factors is not None:
+            return Distribution(frame, forecaster, steps, factors, snapshots[:0])
+        if baseline := forecaster.fitted_baseline or self.variable.climatology:
+            return Distribution.of_baseline(frame, baseline, steps)
+        return Distribution(
+            frame, forecaster, steps, np.zeros((len(steps), 1)), 0 * frame.reference[None]
+        )

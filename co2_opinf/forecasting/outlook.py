@@ -168,6 +168,11 @@ class Outlook:
         before = np.arange(first if question.since is None else self.first_step, end + 1)
         periods = question.periods(clock, np.append(before[clock.in_season(before)], targets))
         is_asked = np.arange(len(periods)) >= question.first_since(periods)
+        if question.since is not None and len(periods) and not is_asked.any():
+            raise SettingError(
+                f"since={question.since} is later than the start of {periods.label(-1)}, with "
+                "which the forecast ends. Give the date from which to count the observed steps."
+            )
         is_asked |= periods.first > end
         is_begun = end + 1 - periods.first <= MOST_BEGUN * (periods.last + 1 - periods.first)
         is_known = self._are_known(periods)
@@ -179,14 +184,14 @@ class Outlook:
                 "model has not kept them. Give a record that has them as initial= (--initial)."
             )
         if not (is_given := (is_asked | is_begun) & is_known).any():
-            first_date, last_date = map(clock.date, targets[[0, -1]])
+            raise _no_whole_period(periods, targets, is_begun=bool((periods.last > end).any()))
+        periods = periods[np.flatnonzero(is_given)]
+        if periods.earlier is not None and periods.earlier.items.max() < self.first_step:
             raise SettingError(
-                f"The forecast, from {first_date} to {last_date}, holds no whole "
-                f"{question.mean_over} that the model's steps fill. Forecast further, or name the "
-                "months that they do fill, as in mean_over='JJAS'. For one that has begun, give "
-                "its start as since= (--since), and the record as initial= (--initial)."
+                f"rise needs the values of a year before, but the record begins on "
+                f"{clock.date(self.first_step)}. Give a longer one, or forecast further."
             )
-        return periods[np.flatnonzero(is_given)]
+        return periods
 
     def _are_known(self, periods: Periods) -> Flags:
         """Whether what was observed of each is at hand. Nothing lacks from before any record."""
@@ -214,6 +219,22 @@ def drivers_for(
     if model.variables[name].forecaster.takes_predictors:
         drivers = drivers_of(name, histories, predictors, model.clock, labels)
     return replace(drivers, forcing=forcing if model.forcing else None)
+
+
+def _no_whole_period(periods: Periods, targets: Ints, is_begun: bool) -> SettingError:
+    clock, way_out = periods.clock, "Forecast further."
+    if is_begun:
+        way_out = (
+            "For the one that has begun, give its start as since= (--since), and the record as "
+            "initial= (--initial). Or forecast further."
+        )
+    elif len(periods.among(targets[0] + np.array([0, 3 * round(clock.year or 1)]))) == 0:
+        way_out = "The record has only some months of the year: name those, as in mean_over='JJAS'."
+    first, last = map(clock.date, targets[[0, -1]])
+    return SettingError(
+        f"The forecast, from {first} to {last}, holds no whole {periods.mean_over} that the "
+        f"model's steps fill. {way_out}"
+    )
 
 
 def _targets_after(clock: Clock, end: int, steps: int | None, until: object) -> Ints:

@@ -66,7 +66,7 @@ def parts_of(model: "Model", forecast: Forecast, periods: Periods, places: Weigh
         own = [model.variables[name] is variable for name in coupled]
         driven.insert(own.index(True), 0 * whole)
     past = forecast.mean(periods, places) - cycle - trend - sum(driven)
-    return np.stack([cycle, trend, past, *driven])
+    return np.stack([cycle, trend, past, *driven]) + 0 * past
 
 
 def _coupled(model: "Model") -> list[str]:

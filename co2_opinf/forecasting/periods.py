@@ -165,7 +165,7 @@ def months_in(mean_over: Any) -> tuple[int, Any]:
     if len(starts) != 1 or len(initials) > 12:
         raise SettingError(
             "mean_over must be one of month, season, year, or the initials of one run of months "
-            f"such as OND or JJAS, not {mean_over!r}."
+            f"such as OND or JJAS, not {mean_over!r}. For one month, take each and select it."
         )
     return len(initials), starts
 

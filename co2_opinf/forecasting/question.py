@@ -61,7 +61,9 @@ class Question:
         if self.members is not None:
             whole_number("members", self.members, 1, MAX_MEMBERS)
         if self.above is not None:
-            real_number("above", self.above, -1e300, 1e300)
+            # What xarray and NumPy reduce to is one number too.
+            limit = self.above.item() if getattr(self.above, "shape", None) == () else self.above
+            object.__setattr__(self, "above", real_number("above", limit, -1e300, 1e300))
         if self.mean_over is not None:
             months_in(self.mean_over)
         if len(asked := self._asked) > 1:

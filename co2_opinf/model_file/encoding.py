@@ -136,7 +136,9 @@ def _typed(value: Any) -> dict[str, Any]:
 
 
 def _untyped(typed: dict[str, Any]) -> Any:
-    values, dtype = np.array(typed["values"]), np.dtype(typed["dtype"])
+    # Version 2 named the text of pandas 3 by a type that NumPy cannot read back.
+    dtype = np.dtype(str if typed["dtype"].startswith("StringDType") else typed["dtype"])
+    values = np.array(typed["values"])
     return np.asarray(np.char.encode(values, "latin-1") if dtype.kind == "S" else values).astype(
         dtype
     )

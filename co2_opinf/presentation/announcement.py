@@ -73,7 +73,10 @@ def _table(array: xr.DataArray, time_dim: str, periods: Periods, are_odds: bool)
         )
     if are_odds:
         table = table.round({name: 3 for name in table.columns if name not in THRESHOLDS})
-    lines = [heading, table.to_string(float_format="{:.5g}".format, header=across is not None)]
+    text = table.to_string(float_format="{:.5g}".format, header=across is not None)
+    lines = [heading, *text.splitlines()]
+    if len(rows) < len(periods):
+        lines.insert(-(len(table) // 2), "...")
     left = [counted(len(periods) - len(rows), "time")] * (len(rows) < len(periods))
     if across and array.sizes[across] > _MOST_COLUMNS:
         left.append(counted(array.sizes[across] - _MOST_COLUMNS, "column"))

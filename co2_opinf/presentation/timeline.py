@@ -77,11 +77,11 @@ def draw_bands(
     spreads = forecast.quantiles(periods[some], places, levels) - forecast.mean(
         periods[some], places
     )
-    apart = np.pad(np.diff(numbers) != 1, 1, constant_values=True)
-    alone = apart[1:] & apart[:-1]
     for axes, mean, spread in zip(panels, means.T, spreads.transpose(2, 0, 1), strict=True):
         edges = mean + np.array([np.interp(times, times[some], own) for own in spread])
         edges = np.clip(edges, *forecast.limits(periods)) if is_bounded else edges
+        apart = np.pad((np.diff(numbers) != 1) | np.isnan(np.diff(mean)), 1, constant_values=True)
+        alone = apart[1:] & apart[:-1] & ~np.isnan(mean)
         for low in range(len(levels) // 2):
             style: dict[str, Any] = {"color": colour, "alpha": 0.2 + low / 10}
             label, pair = (

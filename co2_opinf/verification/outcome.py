@@ -209,6 +209,7 @@ class Outcome:
             max(most, len(restarts.origins)),
             restarts.leads if is_as_before else choose_leads(leads, frame.clock, steps, mean_over),
             mean_over=mean_over,
+            has_gaps=self.verification.has_gaps,
             by_origin=by != "cell",
             progress=progress,
             **places,

@@ -1,7 +1,7 @@
 """Forecasts restarted from observed states, and the sums of their errors."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from co2_opinf.forecasting.forecast import Forecast, slack_at
 from co2_opinf.forecasting.observed import Observed
 from co2_opinf.forecasting.periods import Periods
 from co2_opinf.forecasting.regions import Region
+from co2_opinf.methods.distribution import Distribution
 from co2_opinf.methods.history import History
 from co2_opinf.methods.marginal import Ensemble, Marginal, clipped
 from co2_opinf.passes import Block, Tally, run_pass
@@ -48,6 +49,8 @@ class Restarts:
     spreads : dict or None
         For each reference, the (leads, places) RMS of its own errors in training. None if only
         means are judged, which is far cheaper.
+    has_gaps : bool
+        Whether some cell lacks some step.
     by_origin : bool
         Keep the sums of each origin apart, rather than only their total.
     """
@@ -62,6 +65,7 @@ class Restarts:
     cells: Ints | None
     weights: Floats | None
     spreads: Mapping[str, Floats] | None
+    has_gaps: bool
     by_origin: bool
 
     def places(self, frame: Frame) -> Weighting:
@@ -91,12 +95,17 @@ def restart(
     methods = [name for name in restarts.methods if name in stage.models]
     if rows.size == 0 or not methods:
         return tally
-    observed, matrix = stage.observed(methods[0], variable), stage.matrices[variable]
-    places, climate = restarts.places(matrix.frame), None
     forecasters = {name: stage.models[name].variables[variable].forecaster for name in methods}
-    if restarts.spreads is not None and (
-        restarts.spreads or any(own.has_spread for own in forecasters.values())
-    ):
+    leading, matrix = (
+        max(methods, key=lambda name: forecasters[name].has_spread),
+        stage.matrices[variable],
+    )
+    observed, places, climate = (
+        stage.observed(leading, variable),
+        restarts.places(matrix.frame),
+        None,
+    )
+    if restarts.spreads is not None and (restarts.spreads or forecasters[leading].has_spread):
         climate = _climate(observed, stage.trained(variable), restarts.periods, places, series)
     everywhere = (
         None if restarts.weights is None else Weighting.each(np.arange(matrix.frame.cells.size))
@@ -177,11 +186,27 @@ class _Judge:
             for name, own in self.coefficients.items()
         }
         truth, thirds = self._observations(forecasts, periods)
-        tables = dict(zip(forecasts, self._sums_of_means(forecasts, periods, truth), strict=True))
-        if thirds is not None:
-            truth = truth if self.everywhere is None else truth[:, self.places.index]
-            for name, forecast in forecasts.items():
-                self._add_bands(tables[name], name, forecast, periods, truth, thirds, scored, tally)
+        first, places = next(iter(forecasts.values())), self.places
+        truths = {
+            name: self._beside(own.distribution, periods, truth) for name, own in forecasts.items()
+        }
+        if self.everywhere is None:
+            anomalies = self._beside(first.climatology(periods), periods, truth) - first.normal(
+                periods, places
+            )
+            tables = {
+                name: point_sums(own.mean(periods, places) - truths[name], anomalies)
+                for name, own in forecasts.items()
+            }
+        else:
+            tables = dict(
+                zip(forecasts, self._over_the_field(forecasts, periods, truth), strict=True)
+            )
+        for name, forecast in forecasts.items():
+            if thirds is not None:
+                self._add_bands(
+                    tables[name], name, forecast, periods, truths[name], thirds, scored, tally
+                )
         shape = next(iter(tables.values())).shape
         for number, name in enumerate(restarts.methods):
             # A method that could not be fitted again has no scores.
@@ -204,24 +229,25 @@ class _Judge:
                 self._kept[key] = found
         return found
 
-    def _sums_of_means(
-        self, forecasts: Mapping[str, Forecast], periods: Periods, truth: Floats
-    ) -> Iterable[Floats]:
-        """For each forecast, (periods, [places,] COLUMNS) sums."""
-        places, first, frame = (
-            self.places,
-            next(iter(forecasts.values())),
-            self.observed.variable.frame,
+    def _beside(self, forecast: Distribution, periods: Periods, truth: Floats) -> Floats:
+        """The `truth` at the places. A region's error is that over the cells that were seen."""
+        if self.everywhere is not None:
+            truth = truth[:, self.places.index]
+        elif self.restarts.has_gaps and not self.places.is_single:
+            truth = replace(self.observed, filler=forecast).over(periods, self.places)
+        return (
+            truth if self.places.totals.all() else np.where(self.places.totals > 0, truth, np.nan)
         )
-        if self.everywhere is None:
-            anomalies = truth - first.normal(periods, places) + 0 * first.reference(periods, places)
-            return [
-                point_sums(own.mean(periods, places) - truth, anomalies)
-                for own in forecasts.values()
-            ]
-        truth = truth.astype(frame.dtype, copy=False)
+
+    def _over_the_field(
+        self, forecasts: Mapping[str, Forecast], periods: Periods, truth: Floats
+    ) -> Floats:
+        """(forecasts, periods, COLUMNS) sums."""
+        assert self.everywhere is not None
+        first, frame = next(iter(forecasts.values())), self.observed.variable.frame
         means = [own.by_tile(periods, self.everywhere) for own in forecasts.values()]
         normal = partial(first.climatology(periods).mean_at, periods.weights)
+        truth = truth.astype(frame.dtype, copy=False)
         return area_sums(
             means,
             truth,
@@ -243,7 +269,6 @@ class _Judge:
     ) -> None:
         """Add the sums of the method's distribution, if it has one, to its `table`."""
         weights, has_spread = self.restarts.weights, forecast.variable.forecaster.has_spread
-        truth = np.where(self.places.totals > 0, truth, np.nan)
         if has_spread:
             marginals = forecast.marginals(periods, self.places)
         else:

@@ -37,6 +37,8 @@ class Verification:
         The test data's latent states.
     trend_correlation : float
         The anomaly correlation that the training trend alone has.
+    has_gaps : bool
+        Whether some cell lacks some step, there or in training.
     """
 
     steps: Ints
@@ -46,6 +48,7 @@ class Verification:
     projections: dict[str, ErrorSums]
     observed: dict[str, History]
     trend_correlation: float
+    has_gaps: bool
 
     def forecast_area_mean(self, name: str) -> Floats:
         """(k,) of a forecast, over the same cells as the data's."""
@@ -86,6 +89,7 @@ def verify(
         forecasts=errors("forecast", forecasts),
         projections=errors("projection", forecasters),
         observed={name: History(steps, sums[f"latent {name}"][filled]) for name in forecasters},
+        has_gaps=survey.has_gaps or bool(sums["gaps"]),
         trend_correlation=_trend_correlation(survey, steps, sums["sample"][filled]),
     )
 
@@ -115,6 +119,7 @@ def _collect(
 ) -> None:
     values = block.values
     block.describe(tally)
+    tally.add("gaps", block.has_gaps, np.logical_or)
     tally.collect("sample", values[:, sample])
     frame, times = block.matrix.frame, Weighting.each(on_clock(block.steps))
     tables = area_sums(

@@ -64,6 +64,7 @@ class Skill:
         cells: Ints | None = None,
         weights: Floats | None = None,
         series: Floats | None = None,
+        has_gaps: bool = False,
         by_origin: bool = True,
         with_bands: bool = True,
         progress: bool | None = False,
@@ -83,6 +84,7 @@ class Skill:
             cells,
             weights,
             None,
+            has_gaps,
             by_origin,
         )
         if with_bands:
@@ -259,6 +261,7 @@ def _past_spreads(stage: Stage, restarts: Restarts) -> dict[str, Floats]:
         mean_over=restarts.periods.mean_over,
         region=restarts.region,
         cells=restarts.cells,
+        has_gaps=restarts.has_gaps,
         by_origin=False,
         with_bands=False,
     )

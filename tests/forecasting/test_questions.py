@@ -258,3 +258,39 @@ def test_no_station_is_dropped_in_silence(labels, asked, message):
 def test_refusals_name_their_cause(case, options, message):
     with pytest.raises(Error, match=message):
         case[1].forecast(12, **options)
+
+
+def network(missing):
+    """Two stations that measure the same growth; the second lacks the steps `missing`."""
+    level = 330 + np.arange(600) / 10 + (np.arange(600) / 100) ** 2
+    values = level[:, None] + np.random.default_rng(0).normal(0, 0.2, (600, 2))
+    values[missing, 1] = np.nan
+    return xr.DataArray(values, {"time": series(level)["time"], "station": ["A", "B"]}), level
+
+
+def test_a_gap_at_a_station_that_opened_late_does_not_move_the_mean():
+    stations, level = network(np.r_[:400, 595])
+    ours = co2_opinf.fit(stations).forecast(1, region="all", since="1949")
+    np.testing.assert_allclose(ours[:12], level[-12:], atol=0.7)
+
+
+def test_a_closed_station_spoils_neither_the_rise_nor_the_scores_of_a_region():
+    stations, level = network(np.s_[360:])
+    rise = co2_opinf.fit(stations).forecast(12, region="all", mean_over="year", rise=True)
+    assert rise.item() == pytest.approx(level[-1] - level[-13], abs=0.5)
+    result = co2_opinf.run_experiment(stations, methods=["anomaly", "drift"], leads=[1])
+    np.testing.assert_allclose(result.skill_for("all")["rmse"], result.skill["rmse"], rtol=1e-6)
+
+
+def test_what_is_certain_has_odds_of_0_or_1():
+    cover = on_grid((0.5 + 0.6 * SEASON + 0.25 * NOISE).clip(0, 1)).drop_attrs()
+    model = co2_opinf.fit(cover)
+    assert np.isin(model.forecast(1, terciles=True, since="2028")[:, :-1], (0, 1)).all()
+    assert (model.forecast(12, above=cover.max()) == 0).all()
+
+
+def test_a_since_or_a_rise_that_can_give_nothing_is_refused():
+    with pytest.raises(Error, match="later than"):
+        co2_opinf.fit(CYCLE, method="trend").forecast(3, since="2030")
+    with pytest.raises(Error, match="a year before"):
+        co2_opinf.fit(series(NOISE[:100, 0, 0], freq="D"), method="trend").forecast(3, rise=True)

@@ -12,7 +12,7 @@ from co2_opinf.checks import one_of, real_number, whole_number
 from co2_opinf.errors import SettingError
 from co2_opinf.field.clock import Clock, position_of
 from co2_opinf.field.weighting import Weighting
-from co2_opinf.forecasting.climate import Climate, Thirds
+from co2_opinf.forecasting.climate import Climate
 from co2_opinf.forecasting.forecast import Forecast, kept_climate, slack_at
 from co2_opinf.forecasting.parts import part_names, parts_of
 from co2_opinf.forecasting.periods import Periods, months_in
@@ -145,7 +145,7 @@ class Question:
         """(leading, periods, places) values: in the field's units, or probabilities."""
         match self.statistic:
             case "terciles":
-                thirds = self._thirds(forecast, periods, places)
+                thirds = forecast.thirds(periods, places, self._climate(forecast, periods, places))
                 marginals = forecast.marginals(periods, places)
                 below = np.dstack([thirds.at(some).odds(own) for some, own in marginals])
                 values = np.diff(below, axis=0, prepend=0, append=1)[leading]
@@ -178,7 +178,9 @@ class Question:
         leading: slice = ALL,
     ) -> Floats:
         """(leading, periods, places) of the two values between the thirds."""
-        thresholds = self._thirds(forecast, periods, places).thresholds
+        climate = self._climate(forecast, periods, places)
+        if np.isnan(thresholds := climate.thirds(periods).thresholds).any():
+            thresholds = forecast.thirds(periods, places, climate).thresholds
         return self.in_units(thresholds[leading], forecast, periods, places)
 
     def in_units(
@@ -198,14 +200,14 @@ class Question:
         given = {name: getattr(self, name) for name in options}
         return [name for name, value in given.items() if value is not None and value is not False]
 
-    def _thirds(self, forecast: Forecast, periods: Periods, places: Weighting) -> Thirds:
-        """The odds, their thresholds and each of a fit's hindcasts ask for the same climate."""
+    def _climate(self, forecast: Forecast, periods: Periods, places: Weighting) -> Climate:
+        """The odds, their thresholds and each of a fit's hindcasts ask for the same."""
         key = forecast.variable, places.items.tobytes()
         if (climate := self._climates.get(key)) is None:
             if len(self._climates) >= _CLIMATES_KEPT:
                 self._climates.clear()
             climate = self._climates[key] = kept_climate(forecast.variable, periods, places)
-        return forecast.thirds(periods, places, climate)
+        return climate
 
     @cached_property
     def _climates(self) -> dict[Any, Climate]:

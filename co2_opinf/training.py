@@ -86,10 +86,8 @@ def train(
     for name, own in fits.items():
         variables = {}
         for variable, fit in own.items():
-            surveyed, limits = (
-                surveys[variable],
-                bounds[variable] if methods[name].is_bounded else UNBOUNDED,
-            )
+            surveyed = surveys[variable]
+            limits = bounds[variable] if methods[name].is_bounded else UNBOUNDED
             is_set = inputs.bounds[variable] is not None
             variables[variable] = Variable(
                 frame=surveyed.frame,

@@ -35,10 +35,8 @@ _NOT_IN_NETCDF_NAMES = re.compile(r"^[^\w\x80-\U0010ffff]|[/\x00-\x1f\x7f]|\s$")
 
 def write_forecast(model: "Model", forecast: xr.DataArray | xr.Dataset, path: Destination) -> None:
     """By the suffix of `path`. Time comes first, since CDO reads no other order."""
-    kind, about = (
-        format_of_output(path, "a forecast", FORECAST_FORMATS),
-        forecast.encoding.get(ABOUT),
-    )
+    kind = format_of_output(path, "a forecast", FORECAST_FORMATS)
+    about = forecast.encoding.get(ABOUT)
     if isinstance(forecast, xr.DataArray):
         forecast = forecast.to_dataset(name=str(forecast.name or "forecast"))
     dim = model.first.frame.grid.time_dim

@@ -149,10 +149,8 @@ def _of_run(
         forecast.draws(question.members, question.seed)
 
     def array(answer: Callable[..., Floats], leading: xr.Variable | None) -> xr.DataArray:
-        count, evaluate = (
-            1 if leading is None else leading.size,
-            partial(_chunk, answer, periods, region.places),
-        )
+        count = 1 if leading is None else leading.size
+        evaluate = partial(_chunk, answer, periods, region.places)
         values = computed_values(grid, count, len(periods), region.dtype, evaluate)
         values = values[0] if leading is None else values
         return labelled(grid, values, clock.times(stamps), stamps, clock.calendar, leading)

@@ -83,10 +83,8 @@ class Observed:
 
     def _weighed(self, source: Matrix | History, steps: Ints, places: Weighting) -> Floats:
         rows, columns = rows_at(source.steps, steps), places.index
-        whole, level = (
-            source.read(rows) if isinstance(source, Matrix) else source.values[rows],
-            None,
-        )
+        whole = source.read(rows) if isinstance(source, Matrix) else source.values[rows]
+        level = None
         if isinstance(source, History) and source is not self.snapshots:
             level = self.variable.frame.reference
         values = whole[:, columns] if level is None else whole[:, columns] - level[columns]

@@ -78,10 +78,8 @@ def plot_forecast(
 
     parts: list[_Series | ForecastMaps] = []
     for name in names:
-        own, canvas = (
-            {run: forecasts[run][name] for run in runs},
-            Canvas.of(model.variables[name].frame),
-        )
+        own = {run: forecasts[run][name] for run in runs}
+        canvas = Canvas.of(model.variables[name].frame)
         parts.append(_Series(model, question, periods, own, canvas, outlook.end))
         if question.region is None and not canvas.is_few_series:
             parts.append(ForecastMaps(model, question, periods, own, canvas))

@@ -84,10 +84,8 @@ def draw_stations(
     """The data and the forecasts of each cell, with any test `step` marked."""
     steps, frame = outcome.matrix.steps, outcome.frame
     what = "Departures from the training climatology" if anomalies else "Data and forecasts"
-    names, cells = (
-        [cell_name(frame.grid, cell) for cell in frame.cells],
-        Weighting.each(np.arange(frame.cells.size)),
-    )
+    names = [cell_name(frame.grid, cell) for cell in frame.cells]
+    cells = Weighting.each(np.arange(frame.cells.size))
     height = 3.0 if len(names) == 1 else 1.7
     figure, panels = _panels(outcome, f"{what} of {frame.grid.label}", names, height)
     for run, column in zip(outcome.runs, panels.T, strict=False):

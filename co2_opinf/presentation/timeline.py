@@ -69,11 +69,9 @@ def draw_bands(
     """
     if not forecast.variable.forecaster.has_spread:
         return
-    times, numbers, some = (
-        middles_of(periods),
-        _numbers(periods),
-        evenly_spaced(len(periods), _BAND_TIMES),
-    )
+    times = middles_of(periods)
+    numbers = _numbers(periods)
+    some = evenly_spaced(len(periods), _BAND_TIMES)
     spreads = forecast.quantiles(periods[some], places, levels) - forecast.mean(
         periods[some], places
     )
@@ -84,10 +82,8 @@ def draw_bands(
         alone = apart[1:] & apart[:-1] & ~np.isnan(mean)
         for low in range(len(levels) // 2):
             style: dict[str, Any] = {"color": colour, "alpha": 0.2 + low / 10}
-            label, pair = (
-                f"{100 * levels[low]:g}% to {100 * levels[-1 - low]:g}%",
-                edges[[low, -1 - low]],
-            )
+            label = f"{100 * levels[low]:g}% to {100 * levels[-1 - low]:g}%"
+            pair = edges[[low, -1 - low]]
             axes.fill_between(*_broken(numbers, times, *pair), lw=0, label=label, **style)
             if alone.any():
                 axes.vlines(times[alone], *pair[:, alone], lw=8, **style)

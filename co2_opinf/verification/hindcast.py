@@ -127,10 +127,8 @@ class _Hindcasts:
             shape = (len(self.origins), 1 if along is None else along.size, len(leads), *grid.shape)
             count = int(np.clip(_CHUNK_VALUES // np.prod(shape[1:]), 1, _CHUNK_INITS))
             values = partial(self.values, shape, region.dtype, are_thresholds)
-            data, dims = (
-                dask_array(shape, region.dtype, values, (count, *shape[1:])),
-                ("init", "lead", *grid.space_dims),
-            )
+            data = dask_array(shape, region.dtype, values, (count, *shape[1:]))
+            dims = ("init", "lead", *grid.space_dims)
             if along is None:
                 return xr.DataArray(data[:, 0], coords, dims, grid.name, grid.attrs)
             own = coords | {along.dims[0]: along}

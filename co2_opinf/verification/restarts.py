@@ -96,15 +96,11 @@ def restart(
     if rows.size == 0 or not methods:
         return tally
     forecasters = {name: stage.models[name].variables[variable].forecaster for name in methods}
-    leading, matrix = (
-        max(methods, key=lambda name: forecasters[name].has_spread),
-        stage.matrices[variable],
-    )
-    observed, places, climate = (
-        stage.observed(leading, variable),
-        restarts.places(matrix.frame),
-        None,
-    )
+    leading = max(methods, key=lambda name: forecasters[name].has_spread)
+    matrix = stage.matrices[variable]
+    observed = stage.observed(leading, variable)
+    places = restarts.places(matrix.frame)
+    climate = None
     if restarts.spreads is not None and (restarts.spreads or forecasters[leading].has_spread):
         climate = _climate(observed, stage.trained(variable), restarts.periods, places, series)
     everywhere = (
@@ -177,31 +173,20 @@ class _Judge:
         scored = targets >= 0
         periods = restarts.periods[targets[scored]].in_run(int(run_of(block.steps[-1])))
         steps = np.unique(periods.means.items[periods.means.items > origin])
-        recent, leads = (
-            History(block.steps, block.values),
-            np.searchsorted(self.leads, steps - origin),
-        )
+        recent = History(block.steps, block.values)
+        leads = np.searchsorted(self.leads, steps - origin)
         forecasts = {
             name: self.stage.forecast(name, restarts.variable, recent, steps, own[index, leads])
             for name, own in self.coefficients.items()
         }
         truth, thirds = self._observations(forecasts, periods)
-        first, places = next(iter(forecasts.values())), self.places
         truths = {
             name: self._beside(own.distribution, periods, truth) for name, own in forecasts.items()
         }
         if self.everywhere is None:
-            anomalies = self._beside(first.climatology(periods), periods, truth) - first.normal(
-                periods, places
-            )
-            tables = {
-                name: point_sums(own.mean(periods, places) - truths[name], anomalies)
-                for name, own in forecasts.items()
-            }
+            tables = self._at_the_places(forecasts, periods, truth, truths)
         else:
-            tables = dict(
-                zip(forecasts, self._over_the_field(forecasts, periods, truth), strict=True)
-            )
+            tables = self._over_the_field(forecasts, periods, truth)
         for name, forecast in forecasts.items():
             if thirds is not None:
                 self._add_bands(
@@ -239,22 +224,34 @@ class _Judge:
             truth if self.places.totals.all() else np.where(self.places.totals > 0, truth, np.nan)
         )
 
+    def _at_the_places(
+        self,
+        forecasts: Mapping[str, Forecast],
+        periods: Periods,
+        truth: Floats,
+        truths: Mapping[str, Floats],
+    ) -> dict[str, Floats]:
+        """(periods, places, COLUMNS) sums of each mean."""
+        first, places = next(iter(forecasts.values())), self.places
+        seen = self._beside(first.climatology(periods), periods, truth)
+        anomalies = seen - first.normal(periods, places)
+        return {
+            name: point_sums(own.mean(periods, places) - truths[name], anomalies)
+            for name, own in forecasts.items()
+        }
+
     def _over_the_field(
         self, forecasts: Mapping[str, Forecast], periods: Periods, truth: Floats
-    ) -> Floats:
-        """(forecasts, periods, COLUMNS) sums."""
+    ) -> dict[str, Floats]:
+        """(periods, COLUMNS) sums of each mean."""
         assert self.everywhere is not None
         first, frame = next(iter(forecasts.values())), self.observed.variable.frame
         means = [own.by_tile(periods, self.everywhere) for own in forecasts.values()]
         normal = partial(first.climatology(periods).mean_at, periods.weights)
         truth = truth.astype(frame.dtype, copy=False)
-        return area_sums(
-            means,
-            truth,
-            frame.weights,
-            bool(np.isnan(truth @ np.ones_like(truth[0])).any()),
-            normal,
-        )
+        has_gaps = bool(np.isnan(truth @ np.ones_like(truth[0])).any())
+        sums = area_sums(means, truth, frame.weights, has_gaps, normal)
+        return dict(zip(forecasts, sums, strict=True))
 
     def _add_bands(
         self,

@@ -23,6 +23,7 @@ def result():
 
 def assert_agrees(gain, acc, scores, result):
     best = result.skill["rmse"].drop_sel(model="anomaly").idxmin("model").sel(lead=scores["lead"])
+    assert skill._best_references(result.outcome(), scores["lead"].values) == best.values.tolist()
     own = scores.sel(model="anomaly")
     np.testing.assert_allclose(gain, 100 * (1 - own["rmse"] / scores["rmse"].sel(model=best)))
     np.testing.assert_allclose(acc, own["acc"])

@@ -16,10 +16,15 @@ _CACHED_VALUES = 2**17
 _NARROWEST_TILE = 256
 
 
+def slices(count: int, size: int) -> list[slice]:
+    """`count` items in pieces of `size`. The last piece may reach past the end."""
+    return [slice(first, first + size) for first in range(0, count, size)]
+
+
 def tiles(block: Floats) -> list[slice]:
     """The columns of a (k, n) `block`, in pieces that stay in the processor's cache."""
     width = max(_CACHED_VALUES // max(len(block), 1), _NARROWEST_TILE)
-    return [slice(first, first + width) for first in range(0, block.shape[1], width)]
+    return slices(block.shape[1], width)
 
 
 def comings(where: Flags) -> Ints:

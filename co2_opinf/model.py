@@ -221,17 +221,17 @@ class Model:
             diverges, or `since` or `rise` needs steps that neither the model nor `initial` has.
         """
         question = Question(
-            quantiles,
-            members,
-            seed,
-            terciles,
-            above,
-            parts,
-            region,
-            mean_over,
-            since,
-            rise,
-            anomalies,
+            quantiles=quantiles,
+            members=members,
+            seed=seed,
+            terciles=terciles,
+            above=above,
+            parts=parts,
+            region=region,
+            mean_over=mean_over,
+            since=since,
+            rise=rise,
+            anomalies=anomalies,
         )
         outlook = Outlook.of(self, initial, predictors, forcing, time, missing)
         return labelled_forecast(outlook, steps, until, question)

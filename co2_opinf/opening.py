@@ -132,8 +132,9 @@ def _of_files(files: Files, selection: Selection, onto: Grid | None) -> Record:
     if offers and files.tables:
         more = f" and {len(files.tables) - 1:,} more" if files.tables[1:] else ""
         notes.append(f"Skipped {files.tables[0]}{more}: text beside gridded data is not read.")
-    theirs = [path for path in files.tables if not is_forecast_table(path)]
-    offers = offers or tables.offers(Files(theirs or files.tables), selection)
+    if not offers:
+        theirs = [path for path in files.tables if not is_forecast_table(path)]
+        offers = tables.offers(Files(theirs or files.tables), selection)
     offers = offers or netcdf.offers(files, selection, with_outputs=True)
 
     first = next(iter(offers))

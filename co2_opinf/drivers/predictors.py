@@ -89,11 +89,10 @@ class Predictor:
             How many values each mean is of, as a share of the usual number and at most 1.
         """
         values = np.full((len(steps), len(self.modes.maps)), np.nan)
-        measured = np.empty(len(steps))
+        measured = np.full(len(steps), np.nan)
         for run, rows in rows_by_run(steps).items():
             known = for_run(self.latent, labels[run], f"predictor {name!r}")
             if known.steps.size == 0:
-                measured[rows] = np.nan
                 continue
             own = months_measured(self.frame.clock, known.steps, clock)
             wanted = months_seen(clock, steps[rows])

@@ -9,6 +9,7 @@ import numpy as np
 from co2_opinf.arrays import Floats, Ints
 from co2_opinf.field.clock import Clock
 from co2_opinf.field.grid import Grid
+from co2_opinf.field.weighting import Weighting
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,10 @@ class Frame:
         columns = np.full(self.grid.size, -1)
         columns[self.cells] = np.arange(self.cells.size)
         return columns
+
+    @property
+    def area_mean(self) -> Weighting:
+        return Weighting.of([(np.arange(self.cells.size), self.weights)])
 
     def on_grid(self, values: Floats, fill: float = np.nan) -> Floats:
         """(..., n) values spread over (..., grid.size), with `fill` where cells are left out."""

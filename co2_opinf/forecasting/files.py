@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from co2_opinf.arrays import Ints
+from co2_opinf.arrays import Ints, slices
+from co2_opinf.field.calendar import DAY
 from co2_opinf.field.labelling import time_encoding
 from co2_opinf.field.output import csv_text, file_attributes, write_dataset
 from co2_opinf.forecasting.labelled import ABOUT, THRESHOLDS, About
@@ -135,7 +136,7 @@ def _tables(model: "Model", dataset: xr.Dataset, about: About | None) -> Iterato
     if periods is not None and periods.mean_over:
         dataset.coords[_unused("period", dataset)] = dim, [*map(periods.label, range(len(periods)))]
     if dim in dataset.indexes and model.clock.calendar:
-        has_hours = model.clock.step_length < 86_400 and not (periods and periods.mean_over)
+        has_hours = model.clock.step_length < DAY and not (periods and periods.mean_over)
         dataset.coords[dim] = dataset[dim].dt.strftime("%Y-%m-%d" + " %H:%M:%S" * has_hours).values
     dataset = dataset.drop_vars(
         [name for name, own in dataset.coords.items() if "grid_mapping_name" in own.attrs]
@@ -156,8 +157,8 @@ def _tables(model: "Model", dataset: xr.Dataset, about: About | None) -> Iterato
     ]
     count = dataset.sizes.get(dim, 1)
     length = max(_ROWS_AT_ONCE * count // prod(dataset.sizes.values()), 1)
-    for first in range(0, count, length):
-        block = dataset.isel({dim: slice(first, first + length)}, missing_dims="ignore")
+    for some in slices(count, length):
+        block = dataset.isel({dim: some}, missing_dims="ignore")
         block = compute(block) if block.chunks else block
         table = block.to_dataframe(dims).reset_index() if dims else block.to_pandas().to_frame().T
         yield table[[*table.columns.drop(last), *last]].assign(**facts)

@@ -227,8 +227,7 @@ def _bounds_that_hold(
     cycle = max(round(frame.clock.year or 1), 1)
     if drivers.forcing is not None and len(free.steps) >= cycle:
         # Over a whole cycle, because one season may well press against a bound.
-        everywhere = Weighting.of([(np.arange(frame.cells.size), frame.weights)])
-        means = free.mean(Weighting.each(free.steps[-cycle:]), everywhere)
+        means = free.mean(Weighting.each(free.steps[-cycle:]), frame.area_mean)
         level = means.mean() + frame.reference @ frame.weights
     seen = start.snapshots + frame.reference
     return giving_way(variable.bounds, frame.grid, variable.provenance["range"], seen, level)

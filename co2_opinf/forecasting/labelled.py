@@ -38,6 +38,8 @@ class About:
         The last step before the forecast.
     sources, notes : tuples of str
         The files that were read for it, and what users should know of it.
+    are_odds : bool
+        Whether its values are probabilities.
     """
 
     start: str

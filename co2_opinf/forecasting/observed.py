@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from co2_opinf.arrays import Flags, Floats, Ints
+from co2_opinf.arrays import Flags, Floats, Ints, slices
 from co2_opinf.field.steps import rows_at
 from co2_opinf.field.weighting import Weighting
 from co2_opinf.forecasting.periods import Periods
@@ -56,7 +56,7 @@ class Observed:
             source: Any = (*self.sources, self.snapshots)[number]
             own = np.flatnonzero(speakers == number)
             own = own[rows_at(source.steps, wanted[own]) >= 0]
-            for some in (own[first : first + length] for first in range(0, len(own), length)):
+            for some in (own[piece] for piece in slices(len(own), length)):
                 blocks.append((some, self._weighed(source, wanted[some], places)))
         if len(blocks) == 1 and np.array_equal(blocks[0][0], back):
             return blocks[0][1]

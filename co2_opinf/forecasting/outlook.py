@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,8 +34,7 @@ if TYPE_CHECKING:
 
 MAX_STEPS = 1_000_000
 # A period that the record reaches into is still a forecast, if it reaches no further than this.
-MOST_BEGUN = 0.1
-
+_MOST_BEGUN = 0.1
 # Predictors and forcing are read for so many steps before a start.
 _LEAD_IN = 24
 
@@ -152,7 +152,7 @@ class Outlook:
         needed = np.union1d(targets, periods.weights.items)
         return periods, {label: self.forecasts(label, needed) for label in self.starts}
 
-    @property
+    @cached_property
     def first_step(self) -> int:
         """Of training or of `initial`."""
         climatology = self.model.first.climatology
@@ -174,7 +174,7 @@ class Outlook:
                 "which the forecast ends. Give the date from which to count the observed steps."
             )
         is_asked |= periods.first > end
-        is_begun = end + 1 - periods.first <= MOST_BEGUN * (periods.last + 1 - periods.first)
+        is_begun = end + 1 - periods.first <= _MOST_BEGUN * (periods.last + 1 - periods.first)
         is_known = self._are_known(periods)
         if (is_asked & ~is_known).any() and (question.rise or question.since is not None):
             lacking = periods[np.flatnonzero(is_asked & ~is_known)]

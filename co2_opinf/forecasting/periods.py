@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from co2_opinf.arrays import Flags, Floats, Index, Ints
+from co2_opinf.arrays import Flags, Floats, Index, Ints, slices
 from co2_opinf.errors import SettingError
 from co2_opinf.field.calendar import DAY, Calendar
 from co2_opinf.field.clock import Clock, positions
@@ -92,7 +93,7 @@ class Periods:
         earlier = None if self.earlier is None else moved(self.earlier)
         return replace(self, means=moved(self.means), earlier=earlier)
 
-    @property
+    @cached_property
     def weights(self) -> Weighting:
         """What each value is of the steps."""
         return self.means if self.earlier is None else self.means - self.earlier
@@ -262,7 +263,7 @@ def _seen_means(means: Weighting, read: Read, normal: Read, width: int) -> Float
         return read(means.items)
     usual, anomalies, seen = np.zeros((3, len(means), width))
     length = int(np.clip(_VALUES_AT_ONCE // width, 1, 512))
-    for some in (slice(first, first + length) for first in range(0, len(means.items), length)):
+    for some in slices(len(means.items), length):
         (rows, weights), normals = means.share_of(some), normal(means.items[some])
         own = read(means.items[some]) - normals
         usual[rows] += weights @ normals

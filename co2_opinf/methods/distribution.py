@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from co2_opinf.arrays import ALL, Floats, Index, Ints
+from co2_opinf.arrays import ALL, Floats, Index, Ints, slices
 from co2_opinf.field.frame import Frame
 from co2_opinf.field.weighting import Weighting
 from co2_opinf.methods.baseline import Baseline
@@ -88,7 +88,7 @@ class Distribution:
             yield ALL, Marginal(self.mean(times, places), self.noise.deviations_of(rows, sample))
         else:
             width = max(_SAMPLED_AT_ONCE // len(times), 1)
-            for some in (slice(first, first + width) for first in range(0, len(places), width)):
+            for some in slices(len(places), width):
                 sample = self._sample(places[some], _SAMPLED_CELLS)
                 values = self.members(self._sampled, ALL, times, sample)
                 if not places.is_single:
@@ -158,9 +158,9 @@ class Distribution:
         sums, rows = np.zeros((count, len(times), len(places))), self._rows(times)
         length = int(np.clip(_TILE_VALUES // (count * len(places.items)), *_TILE_STEPS))
         width = max(_TILE_VALUES // (count * min(length, len(rows))), 1)
-        for tile in (slice(first, first + width) for first in range(0, len(places.items), width)):
+        for tile in slices(len(places.items), width):
             where, over_cells = (tile, None) if places.is_single else places.share_of(tile)
-            for some in (slice(first, first + length) for first in range(0, len(rows), length)):
+            for some in slices(len(rows), length):
                 values = evaluate(rows[some], places.items[tile])
                 when, over_steps = times.share_of(some)
                 sums[:, when, where] += over_steps @ (

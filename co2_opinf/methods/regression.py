@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import Floats, Ints, slices
 from co2_opinf.opinf_parts.subspace import accumulate
 from co2_opinf.passes import Block, Tally
 
@@ -94,8 +94,7 @@ class Regression:
         upper = np.triu_indices(len(self.gram))
         pair_of[upper] = np.arange(upper[0].size)
         pair_of = np.maximum(pair_of, pair_of.T)[np.ix_(columns, columns)]
-        for start in range(0, self.gappy.size, _CELLS_AT_ONCE):
-            some = slice(start, start + _CELLS_AT_ONCE)
+        for some in slices(self.gappy.size, _CELLS_AT_ONCE):
             grams = self.gappy_grams[:, some].T[:, pair_of].astype(float)
             yield self.gappy[some], whitening.T @ grams @ whitening
 

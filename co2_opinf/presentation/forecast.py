@@ -25,7 +25,7 @@ from co2_opinf.model import Model
 from co2_opinf.opening import Source
 from co2_opinf.presentation.canvas import Canvas, cell_name
 from co2_opinf.presentation.forecast_maps import ForecastMaps
-from co2_opinf.presentation.style import RUN_COLOURS, add_legend, new_figure, styled
+from co2_opinf.presentation.style import RUN_COLOURS, add_legend, new_figure, style_of, styled
 from co2_opinf.presentation.timeline import (
     draw_bands,
     draw_lines,
@@ -265,7 +265,7 @@ class _Series:
 
     def _draw_parts(self, panels: Any, parts: Floats) -> None:
         names, swing = part_names(self.model), np.ptp(parts, axis=1).max()
-        for number, (name, values) in enumerate(zip(map(printable, names), parts, strict=True)):
+        for number, (name, values) in enumerate(zip(names, parts, strict=True)):
             # A level, such as the mean in the cycle, would flatten all that changes.
             if (
                 len(values) > 1
@@ -274,10 +274,7 @@ class _Series:
             ):
                 name, values = f"{name}, less its mean", values - values.mean(axis=0)
             colour = RUN_COLOURS[(1 + number) % len(RUN_COLOURS)]
-            # Legends leave out a label that begins with an underscore.
-            draw_lines(
-                panels, self.periods, values, color=colour, label=" " * name.startswith("_") + name
-            )
+            draw_lines(panels, self.periods, values, **style_of(name) | {"color": colour})
         for axes in panels:
             axes.set_ylabel(f"parts{in_units(self.canvas.frame.grid)}")
 

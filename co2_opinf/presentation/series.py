@@ -62,7 +62,7 @@ def draw_area_mean(outcome: Outcome) -> Figure:
     frame = outcome.frame
     title = f"{'Area mean' if frame.cells.size > 1 else 'Data and forecasts'} of {frame.grid.label}"
     figure, panels = _panels(outcome, title, [""], 3.0)
-    everywhere = Weighting.of([(np.arange(frame.cells.size), frame.weights)])
+    everywhere = frame.area_mean
     for run, column in zip(outcome.runs, panels.T, strict=False):
         test = _test_mean(outcome, run)
         data = _of_run(outcome.training_mean, run).followed_by(test)

@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from co2_opinf.arrays import Floats, Ints
+from co2_opinf.arrays import Floats, Ints, slices
 from co2_opinf.field.steps import as_slice, stretches_of
 from co2_opinf.reading.files import Fingerprint
 from co2_opinf.reading.flags import Packing, fill_values
@@ -148,8 +148,7 @@ def _load(
 def _unshuffled(planes: NDArray[np.uint8]) -> NDArray[Any]:
     """Numbers from their (bytes per number, count) bytes. Shifts beat a transposition fivefold."""
     numbers = np.empty(planes.shape[1], f"<u{len(planes)}")
-    for start in range(0, numbers.size, _CACHED_VALUES):
-        span = slice(start, start + _CACHED_VALUES)
+    for span in slices(numbers.size, _CACHED_VALUES):
         some = numbers[span]
         some[:] = planes[-1, span]
         for plane in planes[-2::-1]:

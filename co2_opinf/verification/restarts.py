@@ -269,10 +269,8 @@ class _Judge:
         if has_spread:
             marginals = forecast.marginals(periods, self.places)
         else:
-            marginals, thirds = (
-                self._dressed(name, forecast, periods, scored),
-                thirds._replace(piled=None),
-            )
+            marginals = self._dressed(name, forecast, periods, scored)
+            thirds = thirds._replace(piled=None)
         for some, marginal in marginals:
             sums = band_sums(marginal, truth[:, some], thirds.at(some))
             if weights is None:
